@@ -1,0 +1,5 @@
+"""``python -m cytowas``."""
+
+from cytowas.cli import main
+
+main()

@@ -1,0 +1,111 @@
+"""What every verb shares: the record of its run, and a result that saves itself."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cytowas import __version__
+from cytowas.io import as_path
+from cytowas.io.output import output_folder, write_csv
+from cytowas.journal import Journal, recording
+from cytowas.matrix.executor import using_threads
+from cytowas.options import check_count
+
+if TYPE_CHECKING:
+    from cytowas.report.page import Page
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a result was made."""
+
+    command: str
+    arguments: dict[str, Any]
+    inputs: dict[str, str]
+    """The arguments that are files, as absolute paths."""
+    journal: Journal
+
+
+@contextmanager
+def running(command: str, arguments: Mapping[str, Any]) -> Iterator[Run]:
+    """Run a verb on the ``threads`` among its arguments, recording them and all that it notes."""
+    check_count("threads", arguments.get("threads"), 1)
+    check_count("seed", arguments.get("seed"), 0)
+    given = {name: value for name, value in arguments.items() if isinstance(value, str | os.PathLike)}
+    inputs = {name: str(path.absolute()) for name, value in given.items() if os.path.exists(path := as_path(value))}  # noqa: PTH110
+    with recording() as journal, using_threads(arguments.get("threads")):
+        yield Run(command, {name: _plain(value) for name, value in arguments.items()}, inputs, journal)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(ABC):
+    """The base of every result."""
+
+    run: Run
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many things were dropped, clipped or imputed."""
+        return dict(self.run.journal.counts)
+
+    @property
+    def notes(self) -> list[str]:
+        """The run's warnings, and then what it decided."""
+        return [*self.run.journal.warnings, *self.run.journal.notes]
+
+    def save(self, folder: str | os.PathLike[str], *, report: bool = True) -> Path:
+        """Write the tables, ``report.html`` and ``run.json``, all or none of them, and return the folder."""
+        run, path = self.run, as_path(folder)
+        record = {
+            "command": run.command,
+            "version": __version__,
+            "arguments": run.arguments,
+            "seed": run.arguments.get("seed"),
+            "inputs": run.inputs,
+            "summary": self._summary(),
+            **asdict(run.journal),
+        }
+        with using_threads(run.arguments.get("threads")), output_folder(path, record) as staging:
+            self._write(staging)
+            if report:
+                (staging / "report.html").write_text(self.to_html(), encoding="utf-8")
+        return path
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page."""
+        return self._page().render(self.run.journal)
+
+    def __repr__(self) -> str:
+        facts = ", ".join(f"{name}={value!r}" for name, value in self._summary().items())
+        return f"{type(self).__name__}({facts})"
+
+    def _write(self, folder: Path) -> None:
+        for name, table in self._tables().items():
+            with (folder / name).open("wb") as stream:
+                write_csv(table, stream)
+
+    @abstractmethod
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """The tables to save, by file name."""
+
+    @abstractmethod
+    def _summary(self) -> dict[str, Any]:
+        """The headline facts, for ``run.json``."""
+
+    @abstractmethod
+    def _page(self) -> "Page":
+        """The report. Import :mod:`cytowas.report` inside this method: Matplotlib is slow to load."""

@@ -1,0 +1,1 @@
+"""The association study, and the corrections for cell composition."""

@@ -1,0 +1,50 @@
+"""The default: cell fractions when a panel fits, plus robust latent factors."""
+
+from dataclasses import replace
+
+from cytowas.association.corrections import latent, reference
+from cytowas.association.study import Adjustment, Study
+from cytowas.deconvolution.composition import Composition
+from cytowas.deconvolution.markers import TooFewMarkersError
+from cytowas.errors import counted
+from cytowas.model.design import Covariates
+
+_MOST_POOR = 0.2
+
+
+def correct(study: Study) -> Adjustment:
+    """Use the fractions unless there is a reason not to, then add factors for what they leave."""
+    try:
+        composition = reference.estimate(study)
+    except TooFewMarkersError:
+        if not (isinstance(study.panel, str) and study.panel == "auto"):
+            raise
+        return _factors_alone(study, "the data have too few markers of the embedded blood panels", None)
+    if reason := _reason_to_distrust(composition, study):
+        return _factors_alone(study, reason, composition)
+
+    fractions = reference.adjust_for(composition, study.design)
+    factors = latent.correct(replace(study, design=study.design.adjusted_for(fractions.covariates)))
+    values = fractions.covariates.values.join(factors.covariates.values, lsuffix=" fraction")
+    fitting = (~composition.diagnostics["poor_fit"]).sum()
+    return Adjustment(
+        Covariates(values, factors.covariates.link_error),
+        f"{fractions.summary} The panel fits {fitting:,} of {len(values):,} samples. {factors.summary}",
+        fractions.methods + factors.methods,
+        composition,
+    )
+
+
+def _reason_to_distrust(composition: Composition, study: Study) -> str | None:
+    poor, panel = composition.diagnostics["poor_fit"], composition.panel
+    if poor.mean() > _MOST_POOR:
+        return f"{panel.name} fits {poor.sum():,} of {counted(len(poor), 'sample')} poorly"
+    if study.design.residual_df < 2 * (len(panel.cell_types) - 1):
+        return f"{counted(len(poor), 'sample')} are too few to adjust for {len(panel.cell_types)} cell types"
+    return None
+
+
+def _factors_alone(study: Study, reason: str, composition: Composition | None) -> Adjustment:
+    factors = latent.correct(study)
+    summary = f"Latent factors alone, without cell fractions, because {reason}. {factors.summary}"
+    return replace(factors, summary=summary, composition=composition)

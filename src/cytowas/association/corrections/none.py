@@ -1,0 +1,13 @@
+"""No correction: the user's model as it is."""
+
+import pandas as pd
+
+from cytowas.association.study import Adjustment, Study
+from cytowas.methods import Statement
+from cytowas.model.design import Covariates
+
+
+def correct(study: Study) -> Adjustment:
+    """Add no covariates."""
+    text = "No adjustment was made for cell composition beyond the terms of the model"
+    return Adjustment(Covariates(pd.DataFrame(index=study.design.samples)), f"{text}.", (Statement(text),))

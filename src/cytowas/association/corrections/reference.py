@@ -1,0 +1,51 @@
+"""Adjusts for cell fractions estimated from a panel."""
+
+import numpy as np
+
+from cytowas import journal
+from cytowas.association.study import Adjustment, Study
+from cytowas.deconvolution.catalogue import candidates, choose
+from cytowas.deconvolution.composition import Composition, estimate_composition
+from cytowas.errors import counted, listing
+from cytowas.methods import Statement
+from cytowas.model.design import Covariates, Design
+from cytowas.numerics.least_squares import independent_columns
+
+
+def correct(study: Study) -> Adjustment:
+    """Add the fractions to the model."""
+    return adjust_for(estimate(study), study.design)
+
+
+def estimate(study: Study) -> Composition:
+    """The study's cell fractions, by its panel and estimator."""
+    return estimate_composition(study.betas, choose(candidates(study.panel), study.betas.cpgs), study.method)
+
+
+def adjust_for(composition: Composition, design: Design) -> Adjustment:
+    """Fractions as covariates: all but the commonest type, and any that add nothing to the model."""
+    fractions = composition.fractions
+    baseline = fractions.mean().idxmax()
+    others = fractions.drop(columns=baseline)
+    estimated = others.notna().all(axis=1).to_numpy()
+    n_known = design.columns.shape[1] - 1
+    useful = list(range(others.shape[1]))
+    # In a study too small for them all, the design's own check gives the counts.
+    if estimated.sum() > n_known + others.shape[1]:
+        both = np.hstack([design.columns.iloc[:, :-1], others.round(12)])[estimated]
+        useful = [position - n_known for position in independent_columns(both) if position >= n_known]
+    if len(idle := others.columns.delete(useful)):
+        journal.note(f"Left {listing(idle, 20)} out of the model: the same in every sample, or already in it.")
+    journal.count("samples_without_fractions", (~estimated).sum())
+    if not estimated.all():
+        journal.warn(
+            f"Left out {counted((~estimated).sum(), 'sample')} with no fractions: "
+            f"{listing(fractions.index[~estimated])}."
+        )
+
+    used = others.iloc[:, useful]
+    statement = Statement(
+        f"The fractions of {listing(used.columns, 99)} entered the model as covariates, with {baseline} as the baseline"
+    )
+    summary = f"Adjusted for cell fractions from {composition.panel.name}, with {baseline} as the baseline type."
+    return Adjustment(Covariates(used), summary, (*composition.methods, statement), composition)

@@ -1,0 +1,53 @@
+"""The command line: parses arguments, calls the API and shows progress.
+
+Commands import the API inside their functions, so that ``--help`` answers at once.
+"""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from cytowas import __version__
+from cytowas.cli import deconvolve, demo, ewas, panel
+from cytowas.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(demo.demo)
+app.command()(deconvolve.deconvolve)
+app.command()(ewas.ewas)
+app.add_typer(panel.app, name="panel")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cytowas {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """From DNA methylation in mixed tissue to cell fractions and a calibrated EWAS."""
+    from cytowas.cli.terminal import showing_progress
+
+    context.with_resource(showing_progress())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A user's mistake ends in a message, not a traceback."""
+    try:
+        app(arguments, prog_name="cytowas")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {os.fspath(error.filename)}: {error.strerror}" if error.filename else f"Error: {error}")

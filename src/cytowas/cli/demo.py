@@ -1,0 +1,21 @@
+"""``cytowas demo``."""
+
+from pathlib import Path
+
+from cytowas.cli import shared
+from cytowas.cli.terminal import say
+
+
+def demo(
+    output: shared.Output = Path("cytowas-demo"),
+    report: shared.Report = True,
+    seed: shared.Seed = 0,
+    threads: shared.Threads = None,
+) -> None:
+    """Analyse a simulated, confounded blood study, offline."""
+    from cytowas.api.demo import demo
+
+    result = demo(seed=seed, threads=threads)
+    for model, (true, false, missed) in result.scores.iterrows():
+        say(f"{model}: {true:,} true hits, {false:,} false, {missed:,} missed.")
+    shared.save(result, output, report)

@@ -1,0 +1,1 @@
+"""Cell fractions from a panel of marker CpGs."""

@@ -1,0 +1,66 @@
+"""Methylation values in a data frame or a Parquet file."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_numeric_dtype
+
+from cytowas.errors import InputError
+from cytowas.io.columns import Columns, arrange
+from cytowas.io.matrix_text import Chunk
+from cytowas.io.text import MISSING, is_number
+
+_BATCH_VALUES = 2**23
+
+
+def read_frame(frame: pd.DataFrame, source: str) -> tuple[Columns, Iterable[Chunk]]:
+    """The frame's columns, counting its index as the first, and its rows. Floats are not copied."""
+    columns = _arrange(frame, source)
+    return columns, [_chunk(frame, columns, source)]
+
+
+def read_parquet(path: Path) -> tuple[Columns, Iterable[Chunk]]:
+    """The file's columns, and its rows in chunks."""
+    from pyarrow import parquet
+
+    def frames() -> Iterable[pd.DataFrame]:
+        try:
+            with parquet.ParquetFile(path) as file:
+                for batch in file.iter_batches(max(_BATCH_VALUES // file.metadata.num_columns, 1024)):
+                    yield batch.to_pandas()
+        except pa.ArrowException as error:
+            raise InputError(f"{path} cannot be read as Parquet: {error}") from error
+
+    rest = iter(frames())
+    first = next(rest, pd.DataFrame())
+    columns = _arrange(first, str(path))
+    return columns, (_chunk(frame, columns, str(path)) for frame in chain([first], rest))
+
+
+def _arrange(frame: pd.DataFrame, source: str) -> Columns:
+    if frame.empty:
+        raise InputError(f"{source} is empty.")
+    text = {} if is_numeric_dtype(frame.index) else {0: list(map(str, frame.index[:50]))}
+    dtypes = frame.dtypes.to_numpy()
+    for dtype in set(dtypes):
+        for position in () if is_numeric_dtype(dtype) else np.flatnonzero(dtypes == dtype):
+            cells = [str(cell).strip() for cell in frame.iloc[:50, position].dropna()]
+            if cells and not any(is_number(cell) for cell in cells if cell not in MISSING):
+                text[int(position) + 1] = cells
+    return arrange(["", *frame.columns.astype(str).str.strip().tolist()], dict(sorted(text.items())), source)
+
+
+def _chunk(frame: pd.DataFrame, columns: Columns, source: str) -> Chunk:
+    ids = pd.Index(frame.iloc[:, columns.ids - 1]) if columns.ids else frame.index.to_flat_index()
+    if len(columns.values) < frame.shape[1]:
+        frame = frame.iloc[:, np.array(columns.values) - 1]
+    if not all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in set(frame.dtypes.to_numpy())):
+        try:
+            frame = frame.mask(frame.isin(MISSING) | frame.isna(), np.nan).astype(float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{source} has a value that is not a number: {error}") from error
+    return ids.astype(str).fillna("").str.strip(), frame.to_numpy()

@@ -1,0 +1,104 @@
+"""Parses the body of a text table of methylation values, a chunk of lines at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from cytowas.errors import InputError
+from cytowas.io.columns import Columns, arrange
+from cytowas.io.text import MISSING, TextTable, is_number
+from cytowas.matrix.executor import map_in_order
+from cytowas.numerics import Flags, Floats
+
+Chunk = tuple[pd.Index, Floats]
+"""Some rows' names and values."""
+RowFilter = Callable[[pd.Index], Flags]
+
+_CHUNK_CHARACTERS = 2**23
+_CHARACTERS_PER_COLUMN = 2**12
+_MOST_CHARACTERS = 2**26
+
+
+def read_text(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Iterable[Chunk]]:
+    """The table's columns, and its rows in chunks. Rows that ``keep`` rejects are not parsed."""
+    columns_of_head = enumerate(zip(*table.head, strict=False))
+    text = {i: cells for i, cells in columns_of_head if i < len(table.names) and _is_text(cells)}
+    columns = arrange(table.names, text, str(table.path))
+    if columns.samples_in_rows:
+        return columns, (_parse_cells(table, columns, [line]) for line in table.lines)
+    batches = _batches(table)
+    if keep:
+        batches = (_wanted_lines(table, columns, lines, keep) for lines in batches)
+    return columns, map_in_order(partial(_parse, table, columns), filter(None, batches), "Reading")
+
+
+def _is_text(cells: tuple[str, ...]) -> bool:
+    present = [cell for cell in cells if cell not in MISSING]
+    return bool(present) and not any(map(is_number, present))
+
+
+def _batches(table: TextTable) -> Iterator[list[str]]:
+    # Arrow has a fixed cost for each column of each chunk, so wide tables take larger chunks.
+    size = np.clip(_CHARACTERS_PER_COLUMN * len(table.names), _CHUNK_CHARACTERS, _MOST_CHARACTERS).item()
+    lines, characters = [], 0
+    for line in table.lines:
+        lines.append(line)
+        characters += len(line)
+        if characters >= size:
+            yield lines
+            lines, characters = [], 0
+    yield lines
+
+
+def _wanted_lines(table: TextTable, columns: Columns, lines: list[str], keep: RowFilter) -> list[str]:
+    if columns.ids > 2 or not lines:
+        return lines
+    starts = (line[:200].split(table.delimiter, columns.ids + 1)[: columns.ids + 1] for line in lines)
+    ids = pd.Index([cells[-1] for cells in starts], dtype=str).str.strip('" ')
+    return [lines[position] for position in np.flatnonzero(keep(ids))]
+
+
+def _parse(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
+    data = "".join(lines).encode()
+    ids, values = str(columns.ids), [str(position) for position in columns.values]
+    try:
+        parsed = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(
+                column_names=[str(i) for i in range(len(table.names))], block_size=len(data) + 1, use_threads=False
+            ),
+            csv.ParseOptions(delimiter=table.delimiter),
+            csv.ConvertOptions(
+                column_types={ids: pa.string()} | dict.fromkeys(values, pa.float64()),
+                include_columns=[ids, *values],
+                null_values=MISSING,
+                decimal_point=table.decimal,
+            ),
+        ).combine_chunks()
+    except pa.ArrowInvalid:
+        return _parse_cells(table, columns, lines)
+    numbers = parsed.drop_columns(ids).to_batches()[0].to_tensor(null_to_nan=True).to_numpy()
+    return pd.Index(parsed[ids], dtype=str).str.strip(), numbers
+
+
+def _parse_cells(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
+    """Parse line by line: for untidy or very wide rows, and to name the cell that is at fault."""
+    ids, numbers = [], np.empty((len(lines), len(columns.values)))
+    for row, line in zip(numbers, lines, strict=True):
+        cells = table.cells(line)
+        ids.append(cells[columns.ids])
+        values = (cells[position].replace(table.decimal, ".") for position in columns.values)
+        try:
+            row[:] = [np.nan if value in MISSING else float(value) for value in values]
+        except ValueError:
+            marks = {".", table.decimal}
+            at = next(i for i in columns.values if not is_number(cells[i]) or ("," in cells[i] and "," not in marks))
+            raise InputError(
+                f"{table.path}: {cells[at][:40]!r} in row {ids[-1]}, column {table.names[at]}, is not a number. "
+                "Leave missing values blank or write NA."
+            ) from None
+    return pd.Index(ids, dtype=str), numbers

@@ -1,0 +1,117 @@
+"""Writing results: tables that are safe in a spreadsheet, and folders that appear whole or not at all."""
+
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from cytowas.errors import InputError, listing
+from cytowas.matrix.executor import map_in_order
+
+RECORD = "run.json"
+_FORMULA = r"^([=+\-@\t\r])"
+_NEEDS_QUOTES = r'[",\r\n]'
+_ROWS_PER_PIECE = 2**16
+
+
+def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True) -> None:
+    """Write a table; a named index is its first column. Numbers keep every digit.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
+    frame = frame.reset_index(drop=frame.index.name is None, allow_duplicates=True)
+    names = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
+    columns, quoting = [], "none"
+    for _, cells in frame.items():
+        column = pa.array(cells if pd.api.types.is_numeric_dtype(cells) else cells.astype(str), from_pandas=True)
+        if not pd.api.types.is_numeric_dtype(cells):
+            column = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+            quoting = "needed" if pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py() else quoting
+        columns.append(column)
+    table = pa.Table.from_arrays(columns, names)
+
+    def render(start: int) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        options = csv.WriteOptions(include_header=False, quoting_style=quoting)
+        csv.write_csv(table.slice(start, _ROWS_PER_PIECE), sink, options)
+        return sink.getvalue()
+
+    if header:
+        stream.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+    for piece in map_in_order(render, range(0, len(table), _ROWS_PER_PIECE)):
+        stream.write(piece)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse, before any work is done, an output folder that cannot be written."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so {folder} cannot be the output folder.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is not writable. Choose another output folder.")
+
+
+@contextmanager
+def output_folder(folder: Path, record: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield a staging folder; on success, move its files into ``folder`` along with ``run.json``.
+
+    ``record`` has the run's ``command`` and the paths of its ``inputs``. The output of an earlier run
+    of the same command is replaced. No other file is ever overwritten or removed.
+    """
+    check_folder(folder)
+    existed = folder.exists()
+    staging = (folder if existed else folder.absolute().parent) / f".cytowas-{uuid.uuid4().hex[:8]}.partial"
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        outputs = sorted(path.name for path in staging.iterdir())
+        text = json.dumps({**record, "outputs": outputs}, indent=2, default=str, ensure_ascii=False)
+        (staging / RECORD).write_text(text + "\n", encoding="utf-8")
+        if existed:
+            _replace_contents(folder, staging, outputs, record)
+        else:
+            staging.rename(folder)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _replace_contents(folder: Path, staging: Path, outputs: list[str], record: Mapping[str, Any]) -> None:
+    inputs = {Path(path).resolve() for path in record["inputs"].values()}
+    earlier = [name for name in _earlier_outputs(folder, record["command"]) if (folder / name).resolve() not in inputs]
+    if foreign := [name for name in (*outputs, RECORD) if (folder / name).exists() and name not in earlier]:
+        raise InputError(
+            f"{folder} already has {listing(foreign)}, which this run would overwrite. Choose another output folder."
+        )
+    # run.json leaves first and arrives last, so a folder that has it is complete.
+    retired = staging / ".replaced"
+    retired.mkdir()
+    moves = [(folder / name, retired / name) for name in earlier]
+    moves += [(staging / name, folder / name) for name in (*outputs, RECORD)]
+    try:
+        for done, (origin, destination) in enumerate(moves):  # noqa: B007
+            origin.rename(destination)
+    except BaseException:
+        for origin, destination in reversed(moves[: done + 1]):
+            if destination.exists() and not origin.exists():
+                destination.rename(origin)
+        raise
+
+
+def _earlier_outputs(folder: Path, command: str) -> list[str]:
+    try:
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        if record["command"] != command:
+            return []
+        return [RECORD, *(path.name for path in folder.iterdir() if path.name in record["outputs"])]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []

@@ -1,0 +1,88 @@
+"""Joins a sample sheet to a matrix by sample ID, never by position."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cytowas import journal
+from cytowas.errors import InputError, counted, listing
+from cytowas.io import Source, describe
+from cytowas.io.columns import check_sample_names
+from cytowas.io.tables import read_table
+from cytowas.numerics import Integers
+
+_CHIP = re.compile(r"(sentrix|slide|chip)[ ._]?(id|barcode)?", re.IGNORECASE)
+_POSITION = re.compile(r"(sentrix[ ._]?)?position|array([ ._]?id)?", re.IGNORECASE)
+
+
+def read_samples(source: Source, samples: pd.Index, role: str = "the sample sheet") -> pd.DataFrame:
+    """The sheet's rows for the matrix's ``samples``, in the matrix's order and indexed by its names.
+
+    The ID column is the one that matches most samples. Samples on one side only are left out and
+    listed. Cells are as read: see :func:`cytowas.io.tables.typed`.
+    """
+    name = describe(source, role)
+    sheet = read_table(source, role)
+    candidates = _id_candidates(sheet)
+    matches = {column: _match(ids, samples) for column, ids in candidates.items()}
+    found = {column: len(set(positions[positions >= 0])) for column, positions in matches.items()}
+    best = max(found, key=found.__getitem__, default=None)
+    if best is None or not found[best]:
+        for ids in candidates.values():
+            check_sample_names(ids.unique().tolist(), name)
+        raise InputError(
+            f"No column of {name} holds the matrix's sample IDs ({listing(samples, 3)}). The sheet starts "
+            f"{listing((f'{column} = {cell}' for column, cell in sheet.head(1).T.squeeze(axis=1).items()), 4)}."
+            if len(sheet)
+            else f"{name} has no rows."
+        )
+    positions, ids = matches[best], candidates[best]
+    if rivals := [c for c in matches if found[c] == found[best] and not np.array_equal(matches[c], positions)]:
+        raise InputError(
+            f"Columns {best} and {rivals[0]} of {name} both hold the matrix's sample IDs, but pair them with "
+            "different rows. Remove the one that is not the ID."
+        )
+    matched = positions >= 0
+    check_sample_names(samples[positions[matched]].tolist(), name)
+    check_sample_names(ids[~matched].unique().tolist(), name)
+
+    extra, absent = ids[~matched], samples.delete(positions[matched])
+    journal.count("sheet_rows_without_data", len(extra))
+    journal.count("samples_not_in_sheet", len(absent))
+    if len(extra):
+        journal.warn(f"Left out {counted(len(extra), 'row')} of {name} with no methylation data: {listing(extra)}.")
+    if len(absent):
+        journal.warn(f"Left out {counted(len(absent), 'sample')} with no row in {name}: {listing(absent)}.")
+    order = np.flatnonzero(matched)[np.argsort(positions[matched])]
+    return sheet.iloc[order].set_axis(samples[positions[order]])
+
+
+def _id_candidates(sheet: pd.DataFrame) -> dict[str, pd.Index]:
+    """Every column as text, and the ``<chip>_<position>`` names of an Illumina sheet."""
+    text = {
+        column: pd.Index(cells.convert_dtypes().astype(str).fillna("").str.strip()) for column, cells in sheet.items()
+    }
+    chip, position = (next(filter(pattern.fullmatch, text), None) for pattern in (_CHIP, _POSITION))
+    if chip and position:
+        text[f"{chip}_{position}"] = text[chip] + "_" + text[position]
+    return text
+
+
+def _match(ids: pd.Index, samples: pd.Index) -> Integers:
+    """Each ID's position among the samples, or -1. An ID without an exact match may match loosely."""
+    positions = samples.get_indexer(ids)
+    unmatched = np.setdiff1d(np.arange(len(samples)), positions)
+    keys, wanted = _loose(samples[unmatched]), _loose(ids)
+    if (clash := keys[keys.duplicated(keep=False)].intersection(wanted[positions < 0])).size:
+        raise InputError(
+            f"The ID {ids[wanted == clash[0]][0]} could mean any of {listing(samples[unmatched][keys == clash[0]])}. "
+            "Write it as the matrix does."
+        )
+    lookup = dict(zip(keys, unmatched, strict=True))
+    return np.where(positions >= 0, positions, [lookup.get(key, -1) for key in wanted]).astype(int)
+
+
+def _loose(ids: pd.Index) -> pd.Index:
+    """Undo changes of case, and R's: punctuation made dots, and an X before a leading digit."""
+    return ids.str.casefold().str.replace(r"[-\s.+/():]", ".", regex=True).str.replace(r"^x(\d)", r"\1", regex=True)

@@ -1,0 +1,59 @@
+"""Small tables, such as sample sheets: every cell is read as text, and typed when it is used."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cytowas.errors import InputError, listing
+from cytowas.io import Source, as_path, describe
+from cytowas.io.text import MISSING, is_number, open_table
+
+
+def existing_file(source: object, role: str) -> Path:
+    """The path of an input file."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Give {role} as a path or a pandas DataFrame, not as {type(source).__name__}.")
+    path = as_path(source)
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}; it was given as {role}.")
+    return path
+
+
+def read_table(source: Source, role: str) -> pd.DataFrame:
+    """A table with a plain row index and unique column names. A data frame's own index becomes a column."""
+    if not isinstance(source, pd.DataFrame):
+        path = existing_file(source, role)
+        frame = pd.read_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _read_text(path)
+    else:
+        frame = source
+    numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    frame = frame.reset_index(drop=numbered or frame.index.name in frame.columns)
+    frame.columns = [str(name).strip() or f"column {position + 1}" for position, name in enumerate(frame.columns)]
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()].unique()
+        raise InputError(f"{describe(source, role)} has more than one column named {listing(repeated)}.")
+    return frame
+
+
+def typed(column: pd.Series) -> pd.Series:
+    """The column as floats if every value is a number; otherwise as trimmed text. Categories stay."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    text = column.astype(str).str.strip()
+    text = text.mask(text.isin(MISSING))
+    if not all(map(is_number, text.dropna())):
+        return text
+    return text.str.replace(",", ".").astype(float)
+
+
+def _read_text(path: Path) -> pd.DataFrame:
+    with open_table(path) as table:
+        # Spreadsheets and hand editing leave the empty cells at the end of a row out.
+        padding = table.delimiter * len(table.names)
+        rows = [table.cells(line.rstrip("\n") + padding) for line in table.lines]
+    frame = pd.DataFrame(np.array(rows, dtype=object), columns=table.names, dtype=str)
+    return frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]

@@ -1,0 +1,135 @@
+"""Delimited text as people, Excel and R save it: finds the delimiter, decimal mark and header."""
+
+import csv
+import re
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+from isal import isal_zlib
+from xopen import xopen
+
+from cytowas.errors import InputError
+
+MISSING = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "NAN", "NULL", "na", "n/a", "nan", "null", ".")
+LONGEST_LINE = 2**26
+"""Characters. A row with all the CpGs of the largest array at full precision is a third of this."""
+
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_HEAD_LINES = 60
+_HEAD_CHARACTERS = 2**19
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """An open table. ``lines`` runs over the whole body, including the rows in ``head``."""
+
+    path: Path
+    delimiter: str
+    decimal: str
+    names: list[str]
+    head: list[list[str]]
+    lines: Iterator[str]
+
+    def cells(self, line: str) -> list[str]:
+        """One line's cells. Refuses a line that does not fit the header."""
+        cells = _split(line, self.delimiter)
+        if len(cells) < len(self.names) or any(cells[len(self.names) :]):
+            raise InputError(
+                f"{self.path}: the row starting {line[:40].strip()!r} has {len(cells):,} cells, but the header "
+                f"has {len(self.names):,}. Is the file cut short, or a delimiter left unquoted?"
+            )
+        return cells[: len(self.names)]
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell holds a number, with either decimal mark, or a missing value."""
+    return cell in MISSING or _NUMBER.fullmatch(cell) is not None
+
+
+@contextmanager
+def open_table(path: Path) -> Iterator[TextTable]:
+    """Open plain or compressed text, skipping titles, comments and empty rows."""
+    try:
+        with xopen(path, "rb", threads=0) as raw:
+            match = from_bytes(raw.read(2**16), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        with xopen(path, "rt", encoding=match.encoding if match else "utf_8", threads=0) as stream:
+            yield _lay_out(path, _content(iter(lambda: stream.readline(LONGEST_LINE), ""), path))
+    except UnicodeError as error:
+        raise InputError(f"{path} is not text that can be read. Save it as CSV in UTF-8.") from error
+    except (EOFError, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
+        raise InputError(f"{path} is cut short or damaged ({error}). Download or save it again.") from error
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
+
+
+def _content(lines: Iterable[str], path: Path) -> Iterator[str]:
+    for line in lines:
+        if len(line) >= LONGEST_LINE:
+            raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters, which is the limit.")
+        line = line.removeprefix("\ufeff")
+        if line.lstrip(',;\t "\n\x1a') and not line.startswith(("# ", "##", "!")):
+            yield line
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
+    first: list[str] = []
+    for line in islice(lines, _HEAD_LINES):
+        first.append(line)
+        if len(first) > 5 and sum(map(len, first)) > _HEAD_CHARACTERS:
+            break
+    # An Illumina sample sheet has a block of settings before its table.
+    first = first[max((i + 1 for i, line in enumerate(first) if line.lower().startswith("[data]")), default=0) :]
+    if any("\0" in line for line in first):
+        raise InputError(f"{path} is not a text table. Save it as CSV.")
+    if len(first) < 2:
+        raise InputError(f"{path} has no rows of data under a header.")
+
+    delimiter = _find_delimiter(first)
+    rows = [_split(line, delimiter) for line in first]
+    start, names = _find_header(rows)
+    head = [row for row in rows[start:] if len(row) >= len(names)]
+    if not rows[start:]:
+        raise InputError(f"{path} has no rows of data under a header.")
+    decimal = "," if any(_DECIMAL_COMMA.fullmatch(cell) for row in head for cell in row[:200]) else "."
+    return TextTable(path, delimiter, decimal, names, head, chain(first[start:], lines))
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    """The delimiter that splits most lines evenly. Commas may be decimal marks and spaces part of names."""
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines[len(lines) // 3 :]]
+    for delimiter in "\t;,| ":
+        count, frequency = Counter(line.count(delimiter) for line in unquoted).most_common(1)[0]
+        with_header = sum(delimiter in line for line in lines) > len(lines) // 2
+        if count and 2 * frequency > len(unquoted) and with_header:
+            return delimiter
+    return max(",\t;", key=lambda delimiter: sum(line.count(delimiter) for line in unquoted))
+
+
+def _find_header(rows: list[list[str]]) -> tuple[int, list[str]]:
+    """Where the body starts, and the column names."""
+    width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
+    filled = max(sum(map(bool, row)) for row in rows)
+    # A title has few cells, or is padded to the table's width with empty ones.
+    at = next(
+        (i for i, row in enumerate(rows) if len(row) >= width and any(row[1:]) and 2 * sum(map(bool, row)) >= filled), 0
+    )
+    kinds = [[is_number(cell) for cell in row[1:]] for row in rows[at : at + 2]]
+    is_data = kinds[0] == kinds[-1] and (width > 2 or any(kinds[0]))
+    if at and len(rows[at - 1]) == width - 1 and is_data:
+        # R writes no name over its row names; other programs end only the body's rows with a delimiter.
+        trailing = not any(row[-1] for row in rows[at:])
+        return at, [*rows[at - 1], ""] if trailing else ["", *rows[at - 1]]
+    if at and is_data and any(kinds[0]) and not any(map(is_number, rows[at - 1][1:] or [""])):
+        return at, rows[at - 1]  # A header that does not fit its rows, which reading them then reports.
+    return at + 1, rows[at]

@@ -1,0 +1,51 @@
+"""Keeps parsed rows for later passes, so that text is parsed once."""
+
+import shutil
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cytowas.numerics import Floats, Integers
+
+_IN_MEMORY = 2 * 2**30
+
+
+class Spool:
+    """Rows appended in chunks: the first ``in_memory`` bytes stay there, the rest go to temporary files."""
+
+    def __init__(self, width: int, in_memory: int = _IN_MEMORY) -> None:
+        self._width = width
+        self._room = in_memory
+        self._chunks: list[Floats | Path] = []
+        self._starts = [0]
+
+    def append(self, chunk: Floats) -> None:
+        self._room -= chunk.nbytes
+        self._starts.append(self._starts[-1] + len(chunk))
+        if self._room >= 0:
+            self._chunks.append(chunk)
+        else:
+            path = self._folder / f"{len(self._chunks)}.npy"
+            np.save(path, chunk)
+            self._chunks.append(path)
+
+    def __getitem__(self, rows: slice | Integers) -> Floats:
+        positions = np.arange(*rows.indices(self._starts[-1])) if isinstance(rows, slice) else rows
+        edges = np.searchsorted(positions, self._starts)
+        pieces = []
+        for index in np.flatnonzero(np.diff(edges)):
+            chunk = self._chunks[index]
+            values = np.load(chunk, mmap_mode="r") if isinstance(chunk, Path) else chunk
+            local = positions[edges[index] : edges[index + 1]] - self._starts[index]
+            unbroken = local[-1] - local[0] + 1 == len(local)
+            pieces.append(values[local[0] : local[-1] + 1] if unbroken else values[local])
+        return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty((0, self._width)), *pieces])
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="cytowas-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder

@@ -1,0 +1,1 @@
+"""Formulas to designs, and per-CpG fits and latent factors over the matrix."""

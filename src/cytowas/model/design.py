@@ -1,0 +1,110 @@
+"""The design of the per-CpG model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cytowas.errors import InputError, counted, listing
+from cytowas.numerics import Floats
+from cytowas.numerics.least_squares import independent_columns, orthonormalise
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """What a correction adds to the model."""
+
+    values: pd.DataFrame
+    """Samples × covariates. A sample with a missing value is left out of the study."""
+    link_error: pd.DataFrame | None = None
+    """For covariates whose slope on the exposure was itself estimated, the covariance of those slopes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A model matrix, samples × columns: the intercept first, and the tested column last.
+
+    In that order the basis without its last vector spans the null model, and the last vector is
+    the exposure with the covariates regressed out.
+    """
+
+    columns: pd.DataFrame
+    formula: str = ""
+    coding: tuple[str, ...] = ()
+    """How each variable was coded, in words."""
+    link_error: pd.DataFrame | None = None
+    """As in :class:`Covariates`."""
+
+    @property
+    def samples(self) -> pd.Index:
+        return self.columns.index
+
+    @property
+    def tested(self) -> str:
+        return self.columns.columns[-1]
+
+    @property
+    def exposure(self) -> Floats:
+        return self.columns.iloc[:, -1].to_numpy(float)
+
+    @property
+    def residual_df(self) -> int:
+        return self.columns.shape[0] - self.columns.shape[1]
+
+    @property
+    def basis(self) -> Floats:
+        """Q of the matrix's QR factors: (samples, columns)."""
+        return self._factors[0]
+
+    @property
+    def triangle(self) -> Floats:
+        """R of the matrix's QR factors."""
+        return self._factors[1]
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Floats]:
+        return orthonormalise(self.columns.to_numpy(float))
+
+    def adjusted_for(self, covariates: Covariates) -> Self:
+        """The design with more covariates, refused if it cannot be fitted."""
+        added = covariates.values.reindex(self.samples)
+        if added.shape[1] == 0:
+            return self
+        added.columns = [f"{name} (estimated)" if name in self.columns else name for name in added.columns]
+        error = covariates.link_error
+        if error is not None:
+            names = dict(zip(covariates.values.columns, added.columns, strict=True))
+            error = error.rename(index=names, columns=names)
+        known = self.columns[added.notna().all(axis=1)]
+        # Leaving samples out can empty a group.
+        others = known.iloc[:, :-1].loc[:, known.iloc[:, :-1].any().to_numpy()]
+        columns = pd.concat([others, added.loc[known.index], known.iloc[:, -1:]], axis=1)
+        return replace(self, columns=columns, link_error=self.link_error if error is None else error).checked()
+
+    def checked(self) -> Self:
+        """The design itself, after refusing too few samples and aliased columns."""
+        (n_samples, n_columns), names = self.columns.shape, self.columns.columns
+        if self.residual_df < 1:
+            raise InputError(
+                f"The model has {counted(n_columns, 'parameter')} ({listing(names, 8)}) but only "
+                f"{counted(n_samples, 'sample')}; it needs more samples than parameters. Remove terms, or use "
+                "a correction that adds fewer."
+            )
+        values = self.columns.to_numpy(float)
+        scaled = values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)
+        kept = independent_columns(scaled)
+        if len(kept) == n_columns:
+            return self
+        aliased = min(set(range(n_columns)) - set(kept))
+        weights = np.linalg.lstsq(scaled[:, 1:aliased] - scaled[:, 1:aliased].mean(axis=0), scaled[:, aliased])[0]
+        partners = names[1:aliased][np.abs(weights) > 1e-6]
+        if partners.empty:
+            raise InputError(
+                f"{names[aliased]} is the same in all {n_samples:,} samples, so it has no effect to estimate."
+            )
+        raise InputError(
+            f"{names[aliased]} is aliased with {listing(partners, 8)}: it is a combination of them, so their effects "
+            "cannot be separated. Remove one from the model. Of fractions that sum to 1, leave one out."
+        )

@@ -1,0 +1,101 @@
+"""Turns sample-sheet columns into model variables, refusing the usual silent mistakes."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cytowas import journal
+from cytowas.errors import InputError, listing
+from cytowas.io.tables import typed
+from cytowas.io.text import is_number
+
+_LABEL = re.compile(
+    r"(.*[ ._])?(batch|plate|chip|slide|sentrix|array|site|cent(re|er)|well|row|run|barcode|id|family|subject|donor)"
+    r"([ ._]?(id|no|nr|num|number))?",
+    re.IGNORECASE,
+)
+_MISSING_CODES = (-9, -99, -999, -9999, 999, 9999)
+_BASELINES = (
+    "control",
+    "controls",
+    "ctrl",
+    "healthy",
+    "normal",
+    "unexposed",
+    "never",
+    "none",
+    "no",
+    "false",
+    "placebo",
+)
+
+
+def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
+    """A float column, or a categorical one whose first level is the baseline.
+
+    ``coding`` is the function that the formula wraps the column in: ``C`` makes it categorical, and
+    any other says that the user means its numbers as numbers.
+    """
+    column = typed(cells)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    if not pd.api.types.is_numeric_dtype(column):
+        if coding != "C":
+            _check_text(column)
+        return _levels(column)
+    _check_numbers(column.dropna(), coding)
+    if coding == "C" and (column.dropna() % 1 == 0).all():
+        return column.astype("Int64").astype(object).astype("category")
+    return column
+
+
+def quoted(name: object) -> str:
+    """A column's name as a formula must spell it."""
+    return str(name) if str(name).isidentifier() else f"`{name}`"
+
+
+def _check_text(column: pd.Series) -> None:
+    text = column.dropna()
+    numeric = text.map(is_number).astype(bool)
+    if numeric.mean() > 0.5:
+        raise InputError(
+            f"Column {column.name} is mostly numbers but also has {listing(text[~numeric].unique())} "
+            f"(sample {text.index[~numeric][0]}). Write missing values as NA; if the column holds labels, "
+            f"write C({quoted(column.name)}) in the model."
+        )
+    if codes := [code for code in _MISSING_CODES if (text == str(code)).any()]:
+        raise _missing_code(column.name, codes[0])
+
+
+def _check_numbers(numbers: pd.Series, coding: str | None) -> None:
+    name = quoted(numbers.name)
+    if np.isinf(numbers).any():
+        raise InputError(f"Column {numbers.name} is infinite for sample {listing(numbers.index[np.isinf(numbers)])}.")
+    for code in _MISSING_CODES if coding != "I" else ():
+        rest = numbers[numbers != code]
+        if 0 < len(rest) < len(numbers) and (rest.min() >= 0 if code < 0 else rest.max() < code / 4):
+            raise _missing_code(numbers.name, code, f" If it is a real value, write I({name}) in the model.")
+    whole = (numbers % 1 == 0).all() and numbers.nunique() > 2
+    if coding is None and whole and (_LABEL.fullmatch(str(numbers.name)) or numbers.min() > 1e9):
+        raise InputError(
+            f"Column {numbers.name} looks like labels ({listing((f'{n:.0f}' for n in numbers.unique()), 3)}), but "
+            f"numbers are fitted as a slope. Write C({name}) in the model for groups, or I({name}) for a slope."
+        )
+
+
+def _missing_code(name: object, code: int, otherwise: str = "") -> InputError:
+    return InputError(
+        f"Column {name} has {code}, which looks like a code for a missing value. Write NA instead.{otherwise}"
+    )
+
+
+def _levels(column: pd.Series) -> pd.Series:
+    """Merge spellings that differ in case. The baseline is a level such as "control", or else the first."""
+    spellings = column.value_counts().index
+    commonest = {spelling.casefold(): spelling for spelling in reversed(spellings)}
+    if merged := [f"{s} as {commonest[s.casefold()]}" for s in spellings if s != commonest[s.casefold()]]:
+        journal.note(f"In column {column.name}, read {listing(merged)}.")
+    order = sorted(commonest, key=lambda level: (level not in _BASELINES, level))
+    levels = pd.CategoricalDtype([commonest[level] for level in order])
+    return column.str.casefold().map(commonest).astype(levels)

@@ -1,0 +1,49 @@
+"""Small positive semi-definite systems, for use inside other Numba kernels."""
+
+import numpy as np
+from numba import njit
+
+from cytowas.numerics import Floats
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@kernel
+def factorise(matrix: Floats, size: int, negligible: float) -> None:
+    """Overwrite the lower triangle of ``matrix[:size, :size]`` with its Cholesky factor.
+
+    A column whose squared pivot is at most ``negligible`` depends on those before it. It is set to
+    zero, and the solves below give it a coefficient of zero.
+    """
+    for j in range(size):
+        square = matrix[j, j]
+        for k in range(j):
+            square -= matrix[j, k] * matrix[j, k]
+        pivot = np.sqrt(square) if square > negligible else 0.0
+        inverse = 1.0 / pivot if pivot else 0.0
+        matrix[j, j] = pivot
+        for i in range(j + 1, size):
+            value = matrix[i, j]
+            for k in range(j):
+                value -= matrix[i, k] * matrix[j, k]
+            matrix[i, j] = value * inverse
+
+
+@kernel
+def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
+    """Overwrite ``vector`` with the solution of L x = vector."""
+    for i in range(size):
+        value = vector[i]
+        for k in range(i):
+            value -= factor[i, k] * vector[k]
+        vector[i] = value / factor[i, i] if factor[i, i] else 0.0
+
+
+@kernel
+def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
+    """Overwrite ``vector`` with the solution of Lᵀ x = vector."""
+    for i in range(size - 1, -1, -1):
+        value = vector[i]
+        for k in range(i + 1, size):
+            value -= factor[k, i] * vector[k]
+        vector[i] = value / factor[i, i] if factor[i, i] else 0.0

@@ -1,0 +1,85 @@
+"""Least squares of every row of a block on one design, each row on the samples it has."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytowas.numerics import Floats, Integers
+
+# Below this share of a row's sum of squares, a residual found by subtraction has lost too many digits.
+_CANCELLATION = 1e-5
+
+
+class RowFits(NamedTuple):
+    """Per-row results in the coordinates of an orthonormal basis.
+
+    With the design X = QR, row j's coefficients are R⁻¹ ``coordinates[j]``.
+    """
+
+    coordinates: Floats
+    """(rows, terms): the fitted values are ``coordinates @ basis.T``."""
+    effects: Floats
+    """(rows, terms): the square of each is what its term explains beyond the terms before it."""
+    last_pivot: Floats
+    """(rows,): the length of the last basis vector on the row's samples, beyond the other vectors.
+
+    It is 1 for a complete row, and 0 where missing values leave the last term inestimable.
+    """
+    rss: Floats
+    """(rows,): the residual sum of squares; exactly 0 for a constant row."""
+    n: Integers
+    """(rows,): samples observed."""
+    df: Integers
+    """(rows,): residual degrees of freedom."""
+
+
+def orthonormalise(design: Floats) -> tuple[Floats, Floats]:
+    """The QR factors of a full-rank design, with a positive diagonal in R."""
+    basis, triangle = np.linalg.qr(design)
+    signs = np.where(np.diag(triangle) < 0, -1.0, 1.0)
+    return np.ascontiguousarray(basis * signs), triangle * signs[:, None]
+
+
+def independent_columns(design: Floats) -> list[int]:
+    """The columns that are not combinations of the columns before them."""
+    kept: list[int] = []
+    basis = np.empty((len(design), 0))
+    for position, column in enumerate(design.T):
+        rest = column - basis @ (basis.T @ column)
+        rest -= basis @ (basis.T @ rest)
+        if np.linalg.norm(rest) > 1e-7 * np.linalg.norm(column):
+            kept.append(position)
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+    return kept
+
+
+def fit_rows(block: Floats, basis: Floats) -> RowFits:
+    """Regress each row of ``block`` (rows, samples) on ``basis`` (samples, terms).
+
+    The basis is orthonormal and its first vector is the intercept. Complete rows cost one matrix
+    product; rows with missing values or almost no residual are then refitted one by one.
+    """
+    n_rows, (n_samples, terms) = len(block), basis.shape
+    coordinates = block @ basis
+    squares = np.einsum("ij,ij->i", block, block)
+    rss = squares - np.vecdot(coordinates, coordinates)
+    fits = RowFits(
+        coordinates,
+        coordinates.copy(),
+        np.ones(n_rows),
+        rss,
+        np.full(n_rows, n_samples),
+        np.full(n_rows, n_samples - terms),
+    )
+    delicate = np.flatnonzero(~(rss > _CANCELLATION * squares))
+    if len(delicate):
+        from cytowas.numerics.incomplete import refit_rows
+
+        for whole, part in zip(fits, refit_rows(block[delicate], basis), strict=True):
+            whole[delicate] = part
+    return fits
+
+
+def residualise(block: Floats, basis: Floats) -> Floats:
+    """The residuals of :func:`fit_rows`, missing where the block is."""
+    return block - fit_rows(block, basis).coordinates @ basis.T

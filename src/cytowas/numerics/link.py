@@ -1,0 +1,92 @@
+"""Each latent factor's link to the exposure, estimated across CpGs.
+
+With everything in units of a CpG's noise, its exposure coefficient is
+
+    coefficient = loadings · link + true effect + noise,
+
+and the loadings are themselves measured with unit noise. RUV-4 finds the link from control CpGs.
+Here the true effects get a mixture distribution instead, with a spike at zero and components on
+either side, so that unaffected CpGs decide the link even when many effects share one sign.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cytowas.numerics import Floats
+from cytowas.numerics.weighted import bisquare_weights, huber_weights, robust_scale
+
+# The mixture for standardised residuals: the null, a wider null, effects of either sign, wild values.
+_MEANS = np.array([0, 0, 2.5, -2.5, 4, -4, 7, -7, 14, -14, 0])
+_SDS = np.array([1, 1.4, 1.3, 1.3, 1.6, 1.6, 2.5, 2.5, 5, 5, 40])
+_NULL_BONUS = 0.05
+_GRID = np.sinh(np.linspace(-6, 6, 1201))
+# The correction for noisy loadings may remove at most this much of a factor's information.
+_MOST_NOISE = 0.85
+_CUTOFF = 4.685
+
+
+class Link(NamedTuple):
+    """The link (factors,), and the covariances (factors, factors) that describe its error."""
+
+    estimate: Floats
+    sampling: Floats
+    """If CpGs are independent."""
+    own_noise: Floats
+    """loadings · own_noise · loadings is the share of a CpG's noise that the factors absorbed."""
+
+
+def estimate_link(coefficients: Floats, loadings: Floats) -> Link:
+    """Estimate the link from ``coefficients`` (cpgs,) and ``loadings`` (cpgs, factors)."""
+    link = _robust_start(coefficients, loadings)
+    shares = np.r_[0.8, 0.1, np.full(len(_MEANS) - 2, 0.1 / (len(_MEANS) - 2))]
+    standard = (_GRID[:, None] - _MEANS) / _SDS
+    densities, pulls = np.exp(-(standard**2) / 2) / _SDS + 1e-100, standard / _SDS
+
+    for _ in range(60):
+        scale = np.sqrt(1 + link @ link)
+        residuals = (coefficients - loadings @ link) / scale
+        cells = np.rint(np.clip(np.arcsinh(residuals), -6, 6) * 100 + 600).astype(int)
+        tally = np.bincount(cells, minlength=len(_GRID))
+        for _ in range(5):
+            membership = shares * densities / (densities @ shares)[:, None]
+            shares = tally @ membership / len(cells) + _NULL_BONUS * (np.arange(len(shares)) == 0)
+        precision, score = membership @ _SDS**-2.0, np.vecdot(membership, pulls)
+        information = max(tally @ (precision - np.vecdot(membership, pulls**2) + score**2), 0.05 * len(cells))
+        weights, scores = precision[cells], score[cells] * scale
+        gram = (loadings.T * weights) @ loadings
+        previous, link = link, _denoised_inverse(gram, information) @ (gram @ link + loadings.T @ scores)
+        if (link - previous) @ gram @ (link - previous) < 1e-4:
+            break
+
+    bread = _denoised_inverse(gram * information / weights.sum(), information)
+    own_noise = _denoised_inverse(loadings.T @ loadings, len(loadings)) * (1 + link @ link)
+    return Link(link, bread @ ((loadings.T * scores**2) @ loadings) @ bread, own_noise)
+
+
+def _robust_start(coefficients: Floats, loadings: Floats) -> Floats:
+    """Huber's regression and then Tukey's: near enough that the mixture's spike lands on the null CpGs."""
+    weights: Floats = np.ones(len(coefficients))
+    information = float(len(coefficients))
+    everywhere = np.ones((1, len(coefficients)), bool)
+    for step in range(12):
+        weighted = loadings.T * weights
+        link = _denoised_inverse(weighted @ loadings, information) @ (weighted @ coefficients)
+        residuals = coefficients - loadings @ link
+        residuals /= robust_scale(residuals[None], everywhere)[0]
+        if step < 4:
+            weights = huber_weights(residuals)
+            information = float((weights == 1).sum())
+        else:
+            weights = bisquare_weights(residuals, _CUTOFF)
+            information = float((5 * weights - 4 * np.sqrt(weights)).sum())
+    return link
+
+
+def _denoised_inverse(gram: Floats, noise: float) -> Floats:
+    """The inverse of the loadings' Gram matrix once their own noise is taken off its diagonal.
+
+    By Stein's lemma that noise is the summed derivative of the loss's score.
+    """
+    values, vectors = np.linalg.eigh(gram)
+    return (vectors / np.maximum(values - noise, (1 - _MOST_NOISE) * np.maximum(values, noise))) @ vectors.T

@@ -1,0 +1,78 @@
+"""Weighted and robust regressions of many rows on one design.
+
+``rows`` is (responses, observations) and ``design`` is (observations, terms). No row's result
+depends on another row.
+"""
+
+import numpy as np
+
+from cytowas.numerics import Flags, Floats
+
+HUBER = 1.345
+_NORMAL_MAD = 0.6745
+
+
+def split_missing(rows: Floats) -> tuple[Floats, Flags]:
+    """The rows with missing values as zeros, and where they were observed."""
+    observed = ~np.isnan(rows)
+    return (rows if observed.all() else np.where(observed, rows, 0.0)), observed
+
+
+def weighted_grams(design: Floats, weights: Floats | Flags) -> Floats:
+    """XᵀWX for each row of ``weights``, as one matrix product: (responses, terms, terms)."""
+    terms = design.shape[1]
+    left, right = np.tril_indices(terms)
+    position = np.empty((terms, terms), np.intp)
+    position[left, right] = position[right, left] = np.arange(len(left))
+    return (weights @ (design[:, left] * design[:, right]))[:, position]
+
+
+def observed_grams(design: Floats, observed: Flags) -> Floats:
+    """XᵀX over each row's observed entries; a single shared one when nothing is missing."""
+    return (design.T @ design)[None] if observed.all() else weighted_grams(design, observed)
+
+
+def solve_each(grams: Floats, moments: Floats) -> Floats:
+    """Solve each (terms, terms) system; a trace of ridge keeps a singular one finite."""
+    ridge = 1e-15 * np.trace(grams, axis1=1, axis2=2)[:, None, None] * np.eye(grams.shape[1])
+    return np.linalg.solve(grams + ridge, moments[..., None])[..., 0]
+
+
+def robust_scale(residuals: Floats, observed: Flags) -> Floats:
+    """Each row's median absolute residual as a normal SD: (responses, 1), never zero."""
+    ordered = np.where(observed, np.abs(residuals), np.inf)
+    ordered.sort(axis=1)
+    n = observed.sum(axis=1, keepdims=True)
+    middle = np.take_along_axis(ordered, np.hstack([(n - 1) // 2, n // 2]), axis=1)
+    return np.maximum(middle.mean(axis=1, keepdims=True) / _NORMAL_MAD, 1e-12)
+
+
+def huber_weights(standardised: Floats) -> Floats:
+    """Weights that bound the pull of a large residual."""
+    return HUBER / np.maximum(np.abs(standardised), HUBER)
+
+
+def bisquare_weights(standardised: Floats, cutoff: float) -> Floats:
+    """Tukey's weights, which ignore residuals beyond ``cutoff``."""
+    return np.square(np.maximum(1.0 - np.square(standardised / cutoff), 0.0))
+
+
+def huber_regression(rows: Floats, design: Floats, rounds: int) -> Floats:
+    """Huber's M-estimate as ``MASS::rlm`` computes it: (responses, terms). Missing values are skipped.
+
+    From least squares, reweight until the residuals change by under 1e-4 of their length.
+    """
+    values, observed = split_missing(rows)
+    coefficients = solve_each(observed_grams(design, observed), values @ design)
+    residuals = (values - coefficients @ design.T) * observed
+    moving = np.arange(len(rows))
+    for _ in range(rounds):
+        weights = huber_weights(residuals / robust_scale(residuals, observed)) * observed
+        coefficients[moving] = solve_each(weighted_grams(design, weights), (weights * values) @ design)
+        previous, residuals = residuals, (values - coefficients[moving] @ design.T) * observed
+        change = residuals - previous
+        going = np.vecdot(change, change) > 1e-8 * np.maximum(np.vecdot(previous, previous), 1e-20)
+        if not going.any():
+            break
+        moving, values, observed, residuals = moving[going], values[going], observed[going], residuals[going]
+    return coefficients

@@ -1,0 +1,72 @@
+"""Plots of an association study."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+
+from cytowas.association.analysis import FDR, Analysis, Association
+from cytowas.numerics import Flags, Floats
+from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short, visible
+
+
+def labelled(analysis: Analysis) -> dict[str, Association]:
+    """The study without and with its correction; only one of them if it added nothing."""
+    if analysis.adjusted is analysis.unadjusted:
+        return {"Unadjusted": analysis.adjusted}
+    return {"Unadjusted": analysis.unadjusted, "Adjusted": analysis.adjusted}
+
+
+def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
+    """Observed against expected p-values, with the band that holds 95% of independent null ones."""
+    n = max(study.n_tested for study in studies.values())
+    ranks = np.unique(np.geomspace(1, n, 100).round())
+    low, high = (-np.log10(special.betaincinv(ranks, n + 1 - ranks, q)) for q in (0.025, 0.975))
+    null = -np.log10((ranks - 0.5) / n)
+    ax.fill_between(null, low, high, color="#E8EAED", linewidth=0)
+    ax.plot(null, null, color=INK, linewidth=0.8)
+    palette = [ORANGE, BLUE][-len(studies) :] if len(studies) <= 2 else colours(len(studies))
+    for (name, study), colour in zip(studies.items(), palette, strict=True):
+        observed = np.sort(_strength(study.table["p"].dropna()))[::-1]
+        expected = -np.log10((np.arange(len(observed)) + 0.5) / len(observed))
+        _points(ax, expected, observed, colour, label=f"{name} (λ = {study.inflation:.2f})")
+    ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
+    ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
+    return ax
+
+
+def plot_volcano(ax: Axes, study: Association) -> Axes:
+    """Effects on the beta scale against p-values, with the hits in colour."""
+    table = study.table
+    _hits_over_rest(ax, table["delta_beta"].to_numpy(), _strength(table["p"]), (table["fdr"] < FDR).to_numpy())
+    ax.set(xlabel=f"Change in beta per unit of {short(study.design.tested)}", ylabel="−log₁₀ p")
+    ax.locator_params(axis="x", nbins=5)
+    return ax
+
+
+def plot_shift(ax: Axes, analysis: Analysis, column: str) -> Axes:
+    """Each CpG's ``effect`` or ``p`` after the correction against its value before."""
+    before, after = (study.table[column] for study in (analysis.unadjusted, analysis.adjusted))
+    x, y = (_strength(values) if column == "p" else values.to_numpy() for values in (before, after))
+    _hits_over_rest(ax, x, y, (analysis.adjusted.table["fdr"] < FDR).to_numpy())
+    ax.axline((0, 0), slope=1, color=INK, linewidth=0.8)
+    name = "−log₁₀ p" if column == "p" else column
+    ax.set(xlabel=f"Unadjusted {name}", ylabel=f"Adjusted {name}")
+    ax.locator_params(nbins=5)
+    return ax
+
+
+def _strength(p: pd.Series) -> Floats:
+    return -np.log10(np.maximum(p.to_numpy(), 1e-300))
+
+
+def _hits_over_rest(ax: Axes, x: Floats, y: Floats, hits: Flags) -> None:
+    _points(ax, x[~hits], y[~hits], GREY)
+    _points(ax, x[hits], y[hits], BLUE)
+
+
+def _points(ax: Axes, x: Floats, y: Floats, colour: str, label: str | None = None) -> None:
+    shown = visible(x, y)
+    ax.plot(x[shown], y[shown], "o", color=colour, markersize=2.4, markeredgewidth=0, rasterized=True, label=label)

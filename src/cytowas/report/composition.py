@@ -1,0 +1,143 @@
+"""Plots and report sections for cell fractions."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cytowas import __version__
+from cytowas.deconvolution.composition import POOR_FIT, Composition
+from cytowas.errors import counted
+from cytowas.methods import Statement
+from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short
+
+_NAMED_SAMPLES = 40
+_MOST_BARS = 1500
+_WORST = 10
+
+
+def plot_samples(ax: Axes, fractions: pd.DataFrame, groups: pd.Series | None = None) -> Axes:
+    """Stacked fractions, ordered by group and then by the commonest cell type."""
+    ordered = fractions.dropna()
+    ordered = ordered.sort_values(ordered.mean().idxmax()) if len(ordered) else ordered
+    if groups is not None:
+        ordered = ordered.loc[groups.reindex(ordered.index).dropna().sort_values(kind="stable").index]
+    ordered = ordered.iloc[:: len(ordered) // _MOST_BARS + 1]
+    edges, stacked = np.arange(len(ordered) + 1), ordered.cumsum(axis=1)
+    stacked = pd.concat([stacked, stacked.tail(1)])
+    bottom, bands = np.zeros(len(stacked)), []
+    for (_, top), colour in zip(stacked.items(), colours(ordered.shape[1]), strict=True):
+        bands.append(ax.fill_between(edges[: len(top)], bottom, top, step="post", color=colour, linewidth=0))
+        bottom = top.to_numpy()
+
+    ax.set_xticks([])
+    if groups is not None:
+        sizes = groups.loc[ordered.index].value_counts(sort=False)
+        ax.set_xticks(sizes.cumsum() - sizes / 2, map(short, sizes.index))
+        ax.vlines(sizes.cumsum().iloc[:-1], 0, bottom.max(initial=1), color="white", linewidth=2)
+    elif len(ordered) <= _NAMED_SAMPLES:
+        ax.set_xticks(edges[:-1] + 0.5, map(short, ordered.index), rotation=90, fontsize=7)
+        ax.vlines(edges[1:-1], 0, bottom.max(initial=1), color="white", linewidth=0.8)
+    ax.set(xlim=(0, max(len(ordered), 1)), ylim=(0, bottom.max(initial=1)), xlabel="Samples", ylabel="Fraction")
+    labels = [short(name) for name in ordered.columns]
+    ax.legend(bands[::-1], labels[::-1], loc="center left", bbox_to_anchor=(1, 0.5), ncols=len(bands) // 15 + 1)
+    return ax
+
+
+def plot_groups(ax: Axes, fractions: pd.DataFrame, groups: pd.Series) -> Axes:
+    """Box plots of each cell type's fraction in each group."""
+    levels, positions, handles = groups.cat.categories, np.arange(fractions.shape[1]), []
+    width = 0.8 / len(levels)
+    for i, (level, colour) in enumerate(zip(levels, colours(len(levels)), strict=True)):
+        boxes = ax.boxplot(
+            [column.dropna() for _, column in fractions.loc[groups.index[groups == level]].items()],
+            positions=positions - 0.4 + (i + 0.5) * width,
+            widths=0.8 * width,
+            patch_artist=True,
+            manage_ticks=False,
+            showcaps=False,
+            boxprops={"facecolor": colour, "linewidth": 0},
+            medianprops={"color": "white"},
+            whiskerprops={"color": colour},
+            flierprops={"marker": ".", "markersize": 3, "markeredgecolor": colour},
+        )
+        handles.append(boxes["boxes"][0])
+    ax.set_xticks(positions, map(short, fractions.columns), rotation=90 if len(positions) > 7 else 0)
+    ax.set_ylabel("Fraction")
+    ax.legend(handles, [short(level) for level in levels])
+    return ax
+
+
+def plot_links(ax: Axes, links: pd.DataFrame, exposure: str) -> Axes:
+    """The exposure's effect on each fraction, with bars of two standard errors."""
+    rows = np.arange(len(links))[::-1]
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.errorbar(100 * links["effect"], rows, xerr=200 * links["se"].fillna(0), fmt="o", color=BLUE, markersize=4)
+    ax.set_yticks(rows, map(short, links.index))
+    ax.set_xlabel(f"Percentage points per unit of {short(exposure)}")
+    return ax
+
+
+def plot_fit(ax: Axes, diagnostics: pd.DataFrame) -> Axes:
+    """Each sample's fit error, in increasing order."""
+    errors = diagnostics["fit_error"].dropna().sort_values().to_numpy()
+    ranks = np.arange(1, len(errors) + 1)
+    for part, colour in ((errors <= POOR_FIT, BLUE), (errors > POOR_FIT, ORANGE)):
+        ax.plot(ranks[part], errors[part], ".", color=colour, rasterized=len(errors) > _MOST_BARS)
+    ax.axhline(POOR_FIT, color=INK, linestyle="--", linewidth=0.8)
+    ax.set(xlabel="Samples, best fit first", ylabel="Fit error", ylim=(0, 1.1 * errors.max(initial=POOR_FIT)))
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def fit_section(composition: Composition) -> Section:
+    """How well the panel describes the samples."""
+    diagnostics, coverage = composition.diagnostics, composition.coverage
+    parts: list[str | Table | Plot] = [
+        Plot(
+            (partial(plot_fit, diagnostics=diagnostics),),
+            "Mean absolute difference between each sample's beta values and those that its fractions predict, "
+            "weighted towards the best markers. Above the dashed line the fit is flagged as poor.",
+            height=2.2,
+        ),
+        Table(
+            coverage.T.set_axis(["In the panel", "In the data"]).rename_axis(index="Markers", columns=None),
+            f"Markers of {composition.panel.name}, by the cell type that they set apart.",
+        ),
+    ]
+    if diagnostics["poor_fit"].any():
+        worst = diagnostics[diagnostics["poor_fit"]].sort_values("fit_error", ascending=False, na_position="first")
+        shown = worst.head(_WORST)[["markers", "fit_error"]].set_axis(["Markers", "Fit error"], axis=1)
+        parts.append(
+            Table(shown.rename_axis("Sample"), f"The {len(shown)} worst of {counted(len(worst), 'flagged sample')}.")
+        )
+    return Section("Fit of the panel", parts)
+
+
+def deconvolution_page(composition: Composition) -> Page:
+    """The report of ``deconvolve``."""
+    fractions, panel = composition.fractions, composition.panel
+    spread = (100 * fractions).describe().T[["mean", "std", "min", "50%", "max"]]
+    spread.columns = ["Mean", "SD", "Minimum", "Median", "Maximum"]
+    overview: list[str | Table | Plot] = [
+        Plot((partial(plot_samples, fractions=fractions),), "Estimated cell composition of each sample."),
+        Table(
+            spread.round(1).map("{:.1f}".format, na_action="ignore").rename_axis("Cell type"),
+            "Estimated fractions, in per cent.",
+        ),
+    ]
+    facts = {
+        "Samples": f"{len(fractions):,}",
+        "Cell types": str(fractions.shape[1]),
+        "Markers present": f"{composition.coverage['present'].sum():,} of {len(panel.means):,}",
+        "Poor fits": f"{composition.diagnostics['poor_fit'].sum():,}",
+    }
+    return Page(
+        "Cell composition",
+        f"Estimated from the panel {panel.name} by the method {composition.method}.",
+        facts,
+        [Section("Composition", overview), fit_section(composition)],
+        [*composition.methods, Statement(f"The software was cytowas {__version__}")],
+    )

@@ -1,0 +1,83 @@
+"""A report as data: sections of text, tables and plots, rendered to one self-contained HTML file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.axes import Axes
+
+from cytowas import __version__
+from cytowas.journal import Journal
+from cytowas.methods import Statement
+from cytowas.report.style import as_image
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A small table. A named index is its first column."""
+
+    frame: pd.DataFrame
+    caption: str
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """The header, and then the rows, as text."""
+        frame = self.frame.reset_index(drop=self.frame.index.name is None, allow_duplicates=True)
+        return [list(map(str, frame.columns)), *([_cell(v) for v in row] for row in frame.itertuples(index=False))]
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """A figure of one or more panels side by side. Each panel is a function that draws on axes."""
+
+    panels: tuple[Callable[[Axes], object], ...]
+    caption: str
+    height: float = 3.2
+
+    @property
+    def image(self) -> str:
+        return as_image(self.panels, (8.4, self.height))
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading over paragraphs, tables and plots."""
+
+    heading: str
+    parts: Sequence[str | Table | Plot]
+
+
+@dataclass(frozen=True)
+class Page:
+    """A whole report. All text is escaped, so users' names stay text."""
+
+    title: str
+    lead: str
+    facts: dict[str, str]
+    """Headline figures by label."""
+    sections: Sequence[Section]
+    methods: Sequence[Statement]
+
+    def render(self, journal: Journal) -> str:
+        """The page as HTML, with the run's warnings at the top and its notes at the end."""
+        environment = Environment(
+            loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        )
+        environment.tests["plot"] = lambda part: isinstance(part, Plot)
+        references = sorted({citation.full for statement in self.methods for citation in statement.citations})
+        template = environment.get_template("page.html")
+        return template.render(page=self, journal=journal, references=references, version=__version__)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        value = float(value)
+        text = f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+        return "–" if np.isnan(value) else text.replace("-", "−")
+    return str(value)

@@ -1,0 +1,87 @@
+"""The look of every plot, and turning a plot into part of a page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cytowas.numerics import Floats, Integers
+
+BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#9AA0A6", "#202124"
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and then Tol's.
+_COLOURS = [
+    BLUE,
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    ORANGE,
+    "#F0E442",
+    "#332288",
+    "#882255",
+    "#999933",
+    "#44AA99",
+    "#555555",
+]
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "cytowas",
+    "text.parse_math": False,
+}
+
+
+def colours(n: int) -> list[Any]:
+    """``n`` distinct colours."""
+    return list(_COLOURS[:n] if n <= len(_COLOURS) else mpl.colormaps["turbo"](np.linspace(0.03, 0.97, n)))
+
+
+def axes(ax: Axes | None) -> Axes:
+    """The user's axes, or new ones that pyplot and notebooks will show."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def visible(x: Floats, y: Floats, cells: int = 300) -> Integers:
+    """One finite point from each cell of a fine grid: a million points look the same, and draw quickly."""
+    finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if len(finite) < cells:
+        return finite
+    column, row = (((v - v.min()) / (np.ptp(v) or 1) * (cells - 1)).astype(int) for v in (x[finite], y[finite]))
+    grid = np.full(cells * cells, -1)
+    grid[column * cells + row] = finite
+    return grid[grid >= 0]
+
+
+def as_image(panels: tuple[Callable[[Axes], object], ...], size: tuple[float, float]) -> str:
+    """Draw panels side by side, ``size`` in inches, and return an SVG data address."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        # The browser draws the text, so it does not matter which characters Matplotlib's font has.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(size, layout="constrained")
+        for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+            draw(ax)
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="svg", dpi=220, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def short(label: object, most: int = 24) -> str:
+    """A user's label, cut to fit a plot."""
+    text = " ".join(str(label).split())
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -1,0 +1,1 @@
+"""Mixtures and studies with a known truth."""
