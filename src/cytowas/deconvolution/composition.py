@@ -20,7 +20,7 @@ from cytowas.options import Method
 
 POOR_FIT = 0.14
 """Fit errors above this are flagged."""
-_CHUNK_VALUES = 2**17
+_CHUNK_VALUES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +60,16 @@ def estimate_composition(matrix: BlockMatrix, panel: Panel, method: Method = "au
 
     def fit(start: int) -> tuple[Any, ...]:
         betas = markers.betas[:, start : start + size].T
-        observed = ~np.isnan(betas)
-        complete = observed.all()
-        enough = np.full(len(betas), complete_is_enough) if complete else ~coverage.lost_types(observed).any(axis=1)
+        missing = np.isnan(betas)
+        if missing.any():
+            enough, used = ~coverage.lost_types(~missing).any(axis=1), len(means) - missing.sum(axis=1)
+        else:
+            enough, used = np.full(len(betas), complete_is_enough), np.full(len(betas), len(means))
         fractions = np.full((len(betas), means.shape[1]), np.nan)
         if enough.any():
             fractions[enough] = ESTIMATORS[method].estimate(betas if enough.all() else betas[enough], means)
-        errors = _fit_errors(betas, None if complete else observed, fractions @ means.T, information)
-        return fractions, errors, observed.sum(axis=1), enough, observed.any(axis=0, keepdims=True)
+        errors = _fit_errors(betas, missing, np.matmul(fractions, means.T, out=np.empty_like(betas)), information)
+        return fractions, errors, used, enough, ~missing.all(axis=0, keepdims=True)
 
     parts = map_in_order(fit, range(0, len(matrix.samples), size), "Deconvolving")
     fractions, errors, used, enough, present = map(np.concatenate, zip(*parts, strict=True))
@@ -85,18 +87,16 @@ def estimate_composition(matrix: BlockMatrix, panel: Panel, method: Method = "au
     return composition
 
 
-def _fit_errors(betas: Floats, observed: Flags | None, fitted: Floats, information: Floats) -> Floats:
+def _fit_errors(betas: Floats, missing: Flags, fitted: Floats, information: Floats) -> Floats:
     """The mean absolute residual, each marker weighted by its variance between cell types.
 
-    A few failed probes barely move it, and CpGs that mark no type do not count.
+    A few failed probes barely move it, and CpGs that mark no type do not count. Overwrites ``fitted``.
     """
-    distance = np.abs(np.subtract(betas, fitted, out=fitted), out=fitted)
-    total = information.sum() if observed is None else observed @ information
-    return (
-        (distance if observed is None else np.where(observed, distance, 0.0))
-        @ information
-        / np.where(total > 0, total, np.nan)
-    )
+    distance, total = np.abs(np.subtract(betas, fitted, out=fitted), out=fitted), information.sum()
+    if missing.any():
+        np.copyto(distance, 0.0, where=missing)
+        total = np.where(missing.all(axis=1), np.nan, np.maximum(total - missing @ information, 1e-300))
+    return distance @ information / total
 
 
 def _record(composition: Composition, enough: Flags) -> None:

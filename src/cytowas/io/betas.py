@@ -45,7 +45,7 @@ def read_betas(
         matrix = _assemble(columns, chunks if columns.samples_in_rows else _filter(chunks, keep), name, values)
     else:
         matrix = _read_text_file(path, keep, values)
-    check_sample_names(matrix.samples.tolist(), name)
+    check_sample_names(matrix.samples, name)
     return with_scale_check(matrix, name, has_option=values is not None)
 
 
@@ -80,7 +80,7 @@ def _assemble(
     for ids, numbers in chunks:
         parts.append(ids)
         spool.append(numbers)
-    row_names, column_names = parts[0].append(parts[1:]), pd.Index(columns.names, dtype=str)
+    row_names, column_names = parts[0].append(parts[1:]), columns.names
     if (unnamed := np.flatnonzero(row_names == "")).size:
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"
         raise InputError(f"{name} has a row with values but no ID: {after}. Name it or delete it.")

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-_PROBE = re.compile(r"\s*(cg\d{5,}|ch\.\w+\.\w+|rs\d+|nv-.+)(_\w+)?\s*", re.IGNORECASE)
+PROBE = r"(?i)(cg\d{5,}|ch\.\w+\.\w+|rs\d+|nv-.+)(_\w+)?"
+"""An Illumina probe ID, as a regular expression."""
 
 
 def look_like_cpgs(names: Sequence[str]) -> bool:
     """Whether most of the names are Illumina probe IDs."""
-    some = names[:: len(names) // 200 + 1]
-    return 2 * sum(bool(_PROBE.fullmatch(name)) for name in some) > len(some)
+    some = names[:: len(names) // 100 + 1]
+    return 2 * sum(bool(re.fullmatch(PROBE, name.strip())) for name in some) > len(some)
 
 
 def base_names(cpgs: pd.Index) -> pd.Index:

@@ -51,13 +51,17 @@ def _arrange(frame: pd.DataFrame, source: str) -> Columns:
             cells = [str(cell).strip() for cell in frame.iloc[:50, position].dropna()]
             if cells and not any(is_number(cell) for cell in cells if cell not in MISSING):
                 text[int(position) + 1] = cells
-    return arrange(["", *frame.columns.astype(str).str.strip().tolist()], dict(sorted(text.items())), source)
+    return arrange(
+        frame.columns.to_flat_index().astype(str).fillna("").str.strip().insert(0, ""),
+        dict(sorted(text.items())),
+        source,
+    )
 
 
 def _chunk(frame: pd.DataFrame, columns: Columns, source: str) -> Chunk:
     ids = pd.Index(frame.iloc[:, columns.ids - 1]) if columns.ids else frame.index.to_flat_index()
     if len(columns.values) < frame.shape[1]:
-        frame = frame.iloc[:, np.array(columns.values) - 1]
+        frame = frame.iloc[:, columns.values - 1]
     if not all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in set(frame.dtypes.to_numpy())):
         try:
             frame = frame.mask(frame.isin(MISSING) | frame.isna(), np.nan).astype(float)

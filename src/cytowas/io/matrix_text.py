@@ -27,7 +27,7 @@ def read_text(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Iterab
     """The table's columns, and its rows in chunks. Rows that ``keep`` rejects are not parsed."""
     columns_of_head = enumerate(zip(*table.head, strict=False))
     text = {i: cells for i, cells in columns_of_head if i < len(table.names) and _is_text(cells)}
-    columns = arrange(table.names, text, str(table.path))
+    columns = arrange(pd.Index(table.names, dtype=str), text, str(table.path))
     if columns.samples_in_rows:
         return columns, (_parse_cells(table, columns, [line]) for line in table.lines)
     batches = _batches(table)

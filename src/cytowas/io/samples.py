@@ -25,12 +25,14 @@ def read_samples(source: Source, samples: pd.Index, role: str = "the sample shee
     name = describe(source, role)
     sheet = read_table(source, role)
     candidates = _id_candidates(sheet)
-    matches = {column: _match(ids, samples) for column, ids in candidates.items()}
+    matches = {column: samples.get_indexer(ids) for column, ids in candidates.items()}
+    if not any(np.isin(np.arange(len(samples)), positions).all() for positions in matches.values()):
+        matches = {column: _match_loosely(ids, samples, matches[column]) for column, ids in candidates.items()}
     found = {column: len(set(positions[positions >= 0])) for column, positions in matches.items()}
     best = max(found, key=found.__getitem__, default=None)
     if best is None or not found[best]:
         for ids in candidates.values():
-            check_sample_names(ids.unique().tolist(), name)
+            check_sample_names(ids.unique(), name)
         raise InputError(
             f"No column of {name} holds the matrix's sample IDs ({listing(samples, 3)}). The sheet starts "
             f"{listing((f'{column} = {cell}' for column, cell in sheet.head(1).T.squeeze(axis=1).items()), 4)}."
@@ -44,8 +46,8 @@ def read_samples(source: Source, samples: pd.Index, role: str = "the sample shee
             "different rows. Remove the one that is not the ID."
         )
     matched = positions >= 0
-    check_sample_names(samples[positions[matched]].tolist(), name)
-    check_sample_names(ids[~matched].unique().tolist(), name)
+    check_sample_names(samples[positions[matched]], name)
+    check_sample_names(ids[~matched].unique(), name)
 
     extra, absent = ids[~matched], samples.delete(positions[matched])
     journal.count("sheet_rows_without_data", len(extra))
@@ -69,9 +71,8 @@ def _id_candidates(sheet: pd.DataFrame) -> dict[str, pd.Index]:
     return text
 
 
-def _match(ids: pd.Index, samples: pd.Index) -> Integers:
-    """Each ID's position among the samples, or -1. An ID without an exact match may match loosely."""
-    positions = samples.get_indexer(ids)
+def _match_loosely(ids: pd.Index, samples: pd.Index, positions: Integers) -> Integers:
+    """Complete the exact matches: each ID's position among the samples, or -1."""
     unmatched = np.setdiff1d(np.arange(len(samples)), positions)
     keys, wanted = _loose(samples[unmatched]), _loose(ids)
     if (clash := keys[keys.duplicated(keep=False)].intersection(wanted[positions < 0])).size:

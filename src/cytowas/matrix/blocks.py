@@ -38,6 +38,12 @@ class BlockMatrix:
     scale: Values = "beta"
     steps: tuple[Callable[[Floats], Floats], ...] = ()
     block_rows: int | None = None
+    depth: "BlockMatrix | None" = None
+    """For sequencing, the reads behind each value."""
+    sheet: pd.DataFrame | None = None
+    """A sample sheet that came with the values, indexed by sample."""
+    annotation: pd.DataFrame | None = None
+    """Positions and genes that came with the values, indexed by CpG."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,13 +69,15 @@ class BlockMatrix:
         if samples.equals(self.samples):
             return self
         positions = self.samples.get_indexer(samples)
-        return replace(self, samples=samples, steps=(*self.steps, lambda block: block[:, positions]))
+        depth = self.depth and self.depth.select_samples(samples)
+        return replace(self, samples=samples, steps=(*self.steps, lambda block: block[:, positions]), depth=depth)
 
     def select_rows(self, positions: Integers) -> Self:
         """The rows at these increasing positions."""
         if len(positions) == len(self.cpgs):
             return self
-        return replace(self, cpgs=self.cpgs[positions], source=_Selection(self.source, positions))
+        depth = self.depth and self.depth.select_rows(positions)
+        return replace(self, cpgs=self.cpgs[positions], source=_Selection(self.source, positions), depth=depth)
 
     def thinned(self, most: int) -> Self:
         """At most this many rows, evenly spaced."""

@@ -14,7 +14,7 @@ from cytowas.options import Scale, Values
 _ALLOWED = {"beta": (-0.25, 1.25), "percent": (-2.0, 125.0), "m": (-60.0, 60.0)}
 _NAMES = {"beta": "beta values", "percent": "percentages", "m": "M-values"}
 _CLIP = 1e-3
-_GLANCE = 1000
+_GLANCE_VALUES = 2**16
 
 
 def with_scale_check(matrix: BlockMatrix, name: str, has_option: bool = True) -> BlockMatrix:
@@ -23,7 +23,7 @@ def with_scale_check(matrix: BlockMatrix, name: str, has_option: bool = True) ->
     ``has_option`` says whether ``--values`` applies to this input.
     """
     check = partial(_check, scale=matrix.scale, name=name, has_option=has_option)
-    check(matrix.thinned(_GLANCE).read(), typical=True)
+    check(matrix.thinned(max(_GLANCE_VALUES // len(matrix.samples), 20)).read(), typical=True)
     return matrix.transform(check)
 
 

@@ -28,19 +28,20 @@ _LIKE_THE_EXPOSURE = 0.75
 
 def honest_tests(matrix: BlockMatrix, design: Design, fit: LinearFit, seed: int) -> Tests:
     """Moderated tests that allow for estimated covariates and for non-normal tails."""
+    from cytowas.numerics.permutation import PermutationTest
+
     tests = moderated_tests(fit, with_link_error=True)
     rows = np.flatnonzero(tests.p < _SMALL_P)
     matrix = matrix.select_samples(design.samples)
     exposure, null_basis = _exchangeable_exposure(design), np.ascontiguousarray(design.basis[:, :-1])
+    permutation = PermutationTest(exposure)
 
     def excess_of(block: Floats, statistic: Floats, plain_t: Floats, df: Integers) -> Floats:
         residuals = _null_residuals(block, null_basis)
         excess = np.zeros(len(block))
         if (odd := _may_be_non_normal(exposure, residuals, statistic)).any():
-            from cytowas.numerics.permutation import permutation_p
-
             plain_p = two_sided_p(plain_t[odd], df[odd])
-            excess[odd] = permutation_p(exposure, residuals[odd], statistic[odd], plain_p) - plain_p
+            excess[odd] = permutation.p_values(residuals[odd], statistic[odd], plain_p) - plain_p
         return excess
 
     # The link's error discounts the permutation statistic as much as it does t.

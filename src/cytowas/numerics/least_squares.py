@@ -61,7 +61,7 @@ def fit_rows(block: Floats, basis: Floats) -> RowFits:
     """
     n_rows, (n_samples, terms) = len(block), basis.shape
     coordinates = block @ basis
-    squares = np.einsum("ij,ij->i", block, block)
+    squares = np.vecdot(block, block) if block.flags.c_contiguous else np.einsum("ij,ij->i", block, block)
     rss = squares - np.vecdot(coordinates, coordinates)
     fits = RowFits(
         coordinates,

@@ -23,29 +23,31 @@ _LEAST_SMOOTHING = 0.002
 _LATTICE = 1 / (2 * math.pi)
 
 
-def permutation_p(exposure: Floats, residuals: Floats, statistics: Floats, smallest: Floats) -> Floats:
-    """Two-sided permutation p-values, P(|S| ≥ |statistic|), for each row of ``residuals``.
+class PermutationTest:
+    """The permutation test of one centred exposure (samples,) against many CpGs."""
 
-    Parameters
-    ----------
-    exposure : (samples,), centred
-    residuals : (rows, samples), each row centred
-    statistics : (rows,)
-    smallest : (rows,), a floor on each result, below which no work is spent
-    """
-    n = len(exposure)
-    levels, level_counts = _exposure_atoms(exposure / np.linalg.norm(exposure) * np.sqrt(n - 1))
-    lengths = np.sqrt(np.vecdot(residuals, residuals))
-    starts = _rank_bins(n)
-    counts = np.diff(starts, append=n).astype(float)
-    atoms = np.add.reduceat(np.sort(residuals, axis=1), starts, axis=1) / (counts * lengths[:, None])
-    # On this scale S has variance 1.
-    z = np.abs(statistics) / (lengths * np.linalg.norm(exposure)) * np.sqrt(n - 1)
-    kept = (atoms**2 @ counts) * (levels**2 @ level_counts) / (n - 1)
-    smoothing = np.maximum(1 - kept, _LEAST_SMOOTHING)
-    p = np.empty(len(z))
-    _both_tails(levels, level_counts, np.ascontiguousarray(atoms), counts, z, smoothing, smallest + 1e-300, p)
-    return np.clip(p, smallest, 1.0)
+    def __init__(self, exposure: Floats) -> None:
+        n = len(exposure)
+        self._spread = np.linalg.norm(exposure) / np.sqrt(n - 1)
+        self._levels, self._level_counts = _exposure_atoms(exposure / self._spread)
+        self._starts = _rank_bins(n)
+        self._counts = np.diff(self._starts, append=n).astype(float)
+
+    def p_values(self, residuals: Floats, statistics: Floats, smallest: Floats) -> Floats:
+        """P(|S| ≥ |statistic|) for each centred row of ``residuals`` (rows, samples).
+
+        ``smallest`` (rows,) is a floor on each result, below which no work is spent.
+        """
+        levels, level_counts, counts = self._levels, self._level_counts, self._counts
+        lengths = np.sqrt(np.vecdot(residuals, residuals))
+        atoms = np.add.reduceat(np.sort(residuals, axis=1), self._starts, axis=1) / (counts * lengths[:, None])
+        # On this scale S has variance 1.
+        z = np.abs(statistics) / (lengths * self._spread)
+        kept = (atoms**2 @ counts) * (levels**2 @ level_counts) / (counts.sum() - 1)
+        smoothing = np.maximum(1 - kept, _LEAST_SMOOTHING)
+        p = np.empty(len(z))
+        _both_tails(levels, level_counts, np.ascontiguousarray(atoms), counts, z, smoothing, smallest + 1e-300, p)
+        return np.clip(p, smallest, 1.0)
 
 
 def _exposure_atoms(exposure: Floats) -> tuple[Floats, Floats]:
