@@ -49,7 +49,9 @@ def _arrange(frame: pd.DataFrame, source: str) -> Columns:
     for dtype in set(dtypes):
         for position in () if is_numeric_dtype(dtype) else np.flatnonzero(dtypes == dtype):
             cells = [str(cell).strip() for cell in frame.iloc[:50, position].dropna()]
-            if cells and not any(is_number(cell) for cell in cells if cell not in MISSING):
+            numbers = [is_number(cell) for cell in cells if cell not in MISSING]
+            # Without a labelled index the first column holds the names, some of which may be numbers.
+            if numbers and not (all(numbers) if position == 0 and 0 not in text else any(numbers)):
                 text[int(position) + 1] = cells
     return arrange(
         frame.columns.to_flat_index().astype(str).fillna("").str.strip().insert(0, ""),

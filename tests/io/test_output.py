@@ -1,0 +1,57 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cytowas import InputError
+from cytowas.io.output import output_folder, write_csv
+
+
+def write(folder, *names, command="ewas", inputs=(), fail=False):
+    with output_folder(folder, {"command": command, "inputs": dict(enumerate(inputs))}) as staging:
+        for name in names:
+            (staging / name).write_text("new")
+        if fail:
+            raise OSError("disk full")
+
+
+def contents(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_csv_keeps_every_digit_and_keeps_text_as_text():
+    frame = pd.DataFrame({"=A1": [-1 / 3, np.nan, 1e-300]}, pd.Index(["=1+1", 'a,"b"', "@x"], name="sample"))
+    write_csv(frame, stream := io.BytesIO())
+    read = pd.read_csv(io.BytesIO(stream.getvalue()), index_col=0)
+    assert read.index.tolist() == ["'=1+1", 'a,"b"', "'@x"]
+    np.testing.assert_array_equal(read["'=A1"], frame["=A1"])
+
+
+def test_a_rerun_replaces_its_own_files_and_no_others(tmp_path):
+    write(tmp_path / "out", "results.csv", "fractions.csv")
+    (tmp_path / "out/notes.txt").write_text("mine")
+    write(tmp_path / "out", "results.csv")
+    assert contents(tmp_path / "out") == ["notes.txt", "results.csv", "run.json"]
+
+
+def test_a_failure_leaves_nothing_new_and_damages_nothing_old(tmp_path):
+    write(tmp_path / "old", "results.csv")
+    for name in ("old", "new"):
+        with pytest.raises(OSError, match="disk full"):
+            write(tmp_path / name, "other.csv", fail=True)
+    assert contents(tmp_path) == ["old"]
+    assert contents(tmp_path / "old") == ["results.csv", "run.json"]
+
+
+def test_users_files_other_commands_results_and_inputs_are_never_overwritten(tmp_path):
+    (tmp_path / "results.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"already has results\.csv"):
+        write(tmp_path, "results.csv")
+    assert (tmp_path / "results.csv").read_text() == "mine"
+
+    write(tmp_path / "out", "betas.csv")
+    with pytest.raises(InputError, match=r"already has run\.json"):
+        write(tmp_path / "out", "fractions.csv", command="deconvolve")
+    with pytest.raises(InputError, match=r"already has betas\.csv"):
+        write(tmp_path / "out", "betas.csv", inputs=[tmp_path / "out/betas.csv"])
