@@ -10,6 +10,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.deconvolution.panel import Panel
+from cytowas.deconvolution.published import load_published, published
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path, describe
 from cytowas.io.betas import read_betas
@@ -44,8 +45,12 @@ def load_panel(panel: PanelSource) -> Panel:
         return panel
     if isinstance(panel, str) and panel.lower() in EMBEDDED:
         return _embedded(panel.lower())
+    if isinstance(panel, str) and panel.lower() in published().index and not as_path(panel).is_file():
+        return load_published(panel.lower())
     if isinstance(panel, str | os.PathLike) and not as_path(panel).exists():
-        raise InputError(f"The panel {panel} is neither a file nor one of {', '.join(EMBEDDED)}.")
+        raise InputError(
+            f"The panel {panel} is neither a file nor one of {', '.join([*EMBEDDED, *published().index])}."
+        )
     name = Path(describe(panel, "the panel")).name
     return Panel.from_means(name, read_betas(panel, values=None, role="the panel").to_frame())
 

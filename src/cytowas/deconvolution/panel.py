@@ -35,14 +35,14 @@ class Panel:
     citations: tuple[Citation, ...] = ()
 
     @classmethod
-    def from_means(cls, name: str, means: pd.DataFrame) -> Self:
+    def from_means(cls, name: str, means: pd.DataFrame, citations: tuple[Citation, ...] = ()) -> Self:
         """Tidy a user's table of means, and refuse one that cannot tell its types apart."""
         complete = means.dropna()
         if dropped := len(means) - len(complete):
             journal.count("panel_markers_with_missing_means", dropped)
             journal.warn(f"Left out {counted(dropped, 'marker')} of {name} with a missing mean.")
         tidy = complete.groupby(base_names(complete.index).rename("cpg"), sort=False).mean()
-        panel = cls(name, tidy.rename_axis(columns=None))
+        panel = cls(name, tidy.rename_axis(columns=None), citations=citations)
         panel._check()
         return panel
 

@@ -1,0 +1,52 @@
+"""Files that are downloaded once and kept in a cache."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from cytowas import journal
+from cytowas.errors import InputError
+from cytowas.io import as_path
+
+
+class DownloadError(InputError):
+    """A file is not in the cache and could not be downloaded."""
+
+
+def cache_folder() -> Path:
+    """The folder that ``CYTOWAS_CACHE`` names, or else the system's place for caches."""
+    import pooch
+
+    return as_path(os.environ.get("CYTOWAS_CACHE") or pooch.os_cache("cytowas"))
+
+
+def fetch(url: str, file_name: str, sha256: str | None, validate: Callable[[Path], object] | None = None) -> Path:
+    """The cached copy of a file, downloaded if need be. A failure leaves the cache as it was.
+
+    ``validate`` sees a new download before it enters the cache, and raises to refuse it.
+    """
+    import pooch
+
+    path = cache_folder() / file_name
+    if path.is_file() and (sha256 is None or pooch.file_hash(path) == sha256):
+        return path
+
+    remedy = f"Download it elsewhere and save it as {path}"
+    remedy += "; the file that is there now has the wrong checksum." if path.exists() else "."
+    journal.logger.info(f"Downloading {url}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as staging:
+        download = Path(staging, path.name)
+        try:
+            pooch.HTTPDownloader(chunk_size=2**20)(url, download, None)
+        except OSError as error:
+            response = getattr(error, "response", None)
+            reason = type(error).__name__ if response is None else f"HTTP status {response.status_code}"
+            raise DownloadError(f"Could not download {url} ({error.strerror or reason}). {remedy}") from error
+        if sha256 is not None and pooch.file_hash(download) != sha256:
+            raise DownloadError(f"The file from {url} does not have the SHA-256 checksum {sha256}. {remedy}")
+        if validate:
+            validate(download)
+        download.replace(path)
+    return path

@@ -1,0 +1,1 @@
+"""Builds panels from purified samples, and measures how well panels separate cell types."""
