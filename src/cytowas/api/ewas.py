@@ -1,5 +1,6 @@
 """``cytowas.ewas``."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,15 +8,11 @@ import pandas as pd
 
 from cytowas.api.result import Result, running
 from cytowas.association.analysis import FDR, Analysis, analyse
-from cytowas.association.study import Study
-from cytowas.deconvolution.catalogue import PanelSource, candidates
-from cytowas.errors import InputError
-from cytowas.io import Source, describe
-from cytowas.io.betas import read_betas
-from cytowas.io.samples import read_samples
-from cytowas.io.tables import read_table
-from cytowas.model.formula import build_design
-from cytowas.options import Correct, Method, PValues, Scale, Values, check_choice, check_count
+from cytowas.association.inputs import Controls, read_study
+from cytowas.association.settings import listed
+from cytowas.deconvolution.catalogue import PanelSource
+from cytowas.io import Source
+from cytowas.options import Correct, Method, PValues, Scale, Values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,6 +74,11 @@ class EwasResult(Result):
         return self._analysis.fraction_links
 
     @property
+    def estimates(self) -> dict[str, pd.DataFrame]:
+        """What else the correction estimated: the ``profiles`` and ``proportions`` of ``reffree-cellmix``."""
+        return dict(self._analysis.adjustment.tables)
+
+    @property
     def methods(self) -> str:
         """A methods paragraph for exactly what ran."""
         return " ".join(map(str, self._analysis.methods))
@@ -99,6 +101,7 @@ class EwasResult(Result):
             "covariates.csv": self.covariates,
             "fractions.csv": self.fractions,
             "diagnostics.csv": self.diagnostics,
+            **{f"{name}.csv": table for name, table in self.estimates.items()},
         }
         return {name: table for name, table in tables.items() if table is not None}
 
@@ -128,7 +131,11 @@ def ewas(
     correct: Correct = "auto",
     panel: PanelSource = "auto",
     method: Method = "auto",
+    sorted: Source | None = None,
+    controls: Controls | None = None,
+    annotation: Source | None = None,
     factors: int | None = None,
+    settings: Mapping[str, object] | None = None,
     values: Values = "beta",
     scale: Scale = "beta",
     p_values: PValues = "auto",
@@ -151,11 +158,22 @@ def ewas(
     correct
         ``"auto"`` adjusts for cell fractions when a panel fits, and for robust latent factors.
         ``"reference"`` uses the fractions only, ``"latent"`` the factors only, ``"none"`` neither.
-        Factors assume that most CpGs are unaffected by the exposure.
+        Factors assume that most CpGs are unaffected by the exposure. The published methods are
+        ``"houseman"``, ``"minfi"``, ``"ruv"``, ``"sva"``, ``"sva-two-step"``, ``"smartsva"``,
+        ``"refactor"``, ``"reffree-ewas"``, ``"reffree-cellmix"`` and ``"ewasher"``.
     panel, method
         How fractions are estimated: see :func:`deconvolve`.
+    sorted
+        Purified samples, from which ``houseman``, ``minfi`` and ``ruv`` select their own markers: a
+        folder with ``betas.*`` and ``samples.*``, or a matrix that carries its sheet.
+    controls
+        The control CpGs of ``ruv``: their IDs, or a file with them in its first column.
+    annotation
+        A manifest or table with the CpGs' positions.
     factors
         The number of latent factors; by default chosen from the data.
+    settings
+        Options of single corrections, such as ``{"ruv": 4}``. ``docs/corrections.md`` lists them.
     values
         What ``betas`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
     scale
@@ -173,19 +191,23 @@ def ewas(
     InputError
         If the input cannot be used or the model cannot be fitted.
     """
-    with running("ewas", locals()) as run:
-        check_choice("correct", correct, Correct)
-        check_choice("method", method, Method)
-        check_choice("scale", scale, Scale)
-        check_choice("p_values", p_values, PValues)
-        check_count("factors", factors, 0)
-        if factors and correct in ("none", "reference"):
-            raise InputError(f"The correction {correct} uses no latent factors, so it cannot take --factors {factors}.")
-        # The small inputs come first, so that a mistake in them does not wait for a large file.
-        if len(panels := candidates(panel)) == 1:
-            panel = panels[0]
-        sheet = read_table(samples, "the sample sheet")
-        matrix = read_betas(betas, values=values)
-        design = build_design(model, read_samples(sheet, matrix.samples, describe(samples, "the sample sheet")), test)
-        study = Study(matrix.select_samples(design.samples), design, scale, panel, method, factors, p_values, seed)
+    with running("ewas", locals() | {"settings": listed(settings)}) as run:
+        study = read_study(
+            betas,
+            samples,
+            model,
+            [correct],
+            test=test,
+            panel=panel,
+            method=method,
+            purified=sorted,
+            controls=controls,
+            annotation=annotation,
+            factors=factors,
+            settings=settings,
+            values=values,
+            scale=scale,
+            p_values=p_values,
+            seed=seed,
+        )
         return EwasResult(run, analyse(study, correct))

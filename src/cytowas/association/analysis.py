@@ -14,8 +14,9 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import without_m_value
 from cytowas.methods import Citation, Statement
 from cytowas.model.design import Design
-from cytowas.model.linear import LinearFit, fit_linear, moderated_tests
+from cytowas.model.linear import LinearFit, Tests, fit_linear, moderated_tests
 from cytowas.model.tails import honest_tests
+from cytowas.numerics import Floats
 from cytowas.numerics.significance import benjamini_hochberg, inflation, two_sided_p
 from cytowas.options import Correct
 
@@ -76,20 +77,39 @@ def analyse(study: Study, correct: Correct) -> Analysis:
     """Apply a correction and test every CpG, with and without it."""
     adjustment = apply_correction(correct, study)
     journal.note(adjustment.summary)
-    design = study.design.adjusted_for(adjustment.covariates)
-    fit = fit_linear(study.outcome, design)
-    _record(study, design, fit)
-    adjusted = associate(study, design, fit)
-    unadjusted = adjusted if design is study.design else associate(study, study.design)
+    adjusted = associate_adjusted(study, adjustment)
+    unchanged = adjusted.design is study.design and adjustment.tests is None
+    unadjusted = adjusted if unchanged else associate(study, study.design)
     composition = adjustment.composition
     links = None if composition is None else _fraction_links(composition.fractions, study.design)
     return Analysis(adjusted, unadjusted, adjustment, links, _methods(study, adjustment, adjusted))
+
+
+def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
+    """Test every CpG beside the adjustment's covariates, or take its own tests."""
+    design = study.design.adjusted_for(adjustment.covariates)
+    fit = fit_linear(study.outcome, design)
+    _record(study, design, fit)
+    if (tests := adjustment.tests) is None:
+        return associate(study, design, fit)
+    slope = 1.0 if study.scale == "beta" else study.betas.stack(_beta_per_m)
+    return _tabulate(study, design, tests, tests.effect * slope)
 
 
 def associate(study: Study, design: Design, fit: LinearFit | None = None) -> Association:
     """Test the design's last column at every CpG. ``fit`` saves refitting the study's outcome."""
     fit = fit or fit_linear(study.outcome, design)
     tests = honest_tests(study.outcome, design, fit, study.seed) if study.p_values == "auto" else moderated_tests(fit)
+    delta_beta = tests.effect if study.scale == "beta" else fit_linear(study.betas, design).effect
+    return _tabulate(study, design, tests, delta_beta)
+
+
+def _beta_per_m(betas: Floats) -> Floats:
+    """Each CpG's mean slope of the beta value on the M-value."""
+    return np.log(2) * np.nansum(betas * (1 - betas), axis=1) / np.maximum(np.isfinite(betas).sum(axis=1), 1)
+
+
+def _tabulate(study: Study, design: Design, tests: Tests, delta_beta: Floats) -> Association:
     columns = {
         "effect": tests.effect,
         "se": tests.se,
@@ -97,7 +117,7 @@ def associate(study: Study, design: Design, fit: LinearFit | None = None) -> Ass
         "p": tests.p,
         "fdr": benjamini_hochberg(tests.p),
         "n": tests.n,
-        "delta_beta": tests.effect if study.scale == "beta" else fit_linear(study.betas, design).effect,
+        "delta_beta": delta_beta,
     }
     return Association(pd.DataFrame(columns, study.matrix.cpgs), design)
 
@@ -131,11 +151,16 @@ def _record(study: Study, design: Design, fit: LinearFit) -> None:
 
 def _methods(study: Study, adjustment: Adjustment, result: Association) -> tuple[Statement, ...]:
     outcome = "Beta values" if study.scale == "beta" else "M-values"
+    by = " by least squares" if adjustment.tests is None else ""
     model = Statement(
         f"{outcome} at {result.n_tested:,} CpGs in {len(result.design.samples):,} samples were analysed with cytowas "
-        f"{__version__} by least squares, using the model {study.design.formula} and testing {study.design.tested}"
+        f"{__version__}{by}, using the model {study.design.formula} and testing {study.design.tested}"
     )
-    tests = [Statement("Residual variances were moderated by empirical Bayes", (_SMYTH,))]
+    tests = (
+        [Statement("Residual variances were moderated by empirical Bayes", (_SMYTH,))]
+        if adjustment.tests is None
+        else []
+    )
     if study.p_values == "auto":
         if result.design.link_error is not None:
             tests.append(Statement("Standard errors include the uncertainty of the latent factors"))

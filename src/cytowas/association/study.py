@@ -1,15 +1,21 @@
 """What a correction is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import pandas as pd
+
+from cytowas.association.settings import Settings
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.deconvolution.composition import Composition
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
 from cytowas.model.design import Covariates, Design
+from cytowas.model.linear import Tests
+from cytowas.model.variation import Variation
 from cytowas.options import Method, PValues, Scale
+from cytowas.selection.purified import Purified
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +31,10 @@ class Study:
     factors: int | None = None
     p_values: PValues = "auto"
     seed: int = 0
+    purified: Purified | None = None
+    controls: pd.Index | None = None
+    """The base names of RUV's control CpGs."""
+    settings: Settings = field(default_factory=Settings)
 
     @cached_property
     def betas(self) -> BlockMatrix:
@@ -34,6 +44,16 @@ class Study:
     def outcome(self) -> BlockMatrix:
         """The values on the scale that is tested."""
         return on_scale(self.matrix, self.scale)
+
+    @cached_property
+    def variation(self) -> Variation:
+        """The passes over the outcome that corrections of this study share."""
+        return Variation(self.outcome, self.design, self.seed)
+
+    @cached_property
+    def beta_variation(self) -> Variation:
+        """The same, for corrections that are defined on beta values."""
+        return self.variation if self.scale == "beta" else Variation(self.betas, self.design, self.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,3 +66,11 @@ class Adjustment:
     methods: tuple[Statement, ...] = ()
     composition: Composition | None = None
     """The cell fractions, if they were estimated, whether or not they were used."""
+    tests: Tests | None = None
+    """The correction's own tests of every CpG, which replace those of the linear model."""
+    factors: int | None = None
+    """The value of ``--factors`` that repeats a published correction's choice."""
+    controls: pd.Index | None = None
+    """The control CpGs that it used."""
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """What else it estimated, by name."""

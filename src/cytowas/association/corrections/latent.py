@@ -5,7 +5,7 @@ from cytowas.errors import counted
 from cytowas.methods import Citation, Statement
 from cytowas.model.factors import robust_factors
 
-_GAGNON_BARTSCH = Citation(
+GAGNON_BARTSCH = Citation(
     "Gagnon-Bartsch et al. 2013",
     "Gagnon-Bartsch JA, Jacob L, Speed TP. Removing unwanted variation from high dimensional data with "
     "negative controls. Technical Report 820, Department of Statistics, UC Berkeley, 2013.",
@@ -28,6 +28,6 @@ def correct(study: Study) -> Adjustment:
         f"The model was adjusted for {found} ({rule}) from the noise-scaled residuals of {factors.n_cpgs:,} CpGs; "
         "their association with the exposure was estimated as in RUV-4, with a robust regression across CpGs in "
         "place of control CpGs",
-        (_GAGNON_BARTSCH,),
+        (GAGNON_BARTSCH,),
     )
     return Adjustment(factors.covariates, f"Adjusted for {found}.", (statement,))

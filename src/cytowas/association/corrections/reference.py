@@ -4,8 +4,9 @@ import numpy as np
 
 from cytowas import journal
 from cytowas.association.study import Adjustment, Study
-from cytowas.deconvolution.catalogue import candidates, choose
+from cytowas.deconvolution.catalogue import candidates, choose, load_panel
 from cytowas.deconvolution.composition import Composition, estimate_composition
+from cytowas.deconvolution.panel import Panel
 from cytowas.errors import counted, listing
 from cytowas.methods import Statement
 from cytowas.model.design import Covariates, Design
@@ -20,6 +21,11 @@ def correct(study: Study) -> Adjustment:
 def estimate(study: Study) -> Composition:
     """The study's cell fractions, by its panel and estimator."""
     return estimate_composition(study.betas, choose(candidates(study.panel), study.betas.cpgs), study.method)
+
+
+def panel_or(study: Study, default: str) -> Panel:
+    """The user's panel, or else a correction's own from the catalogue."""
+    return load_panel(default if isinstance(study.panel, str) and study.panel == "auto" else study.panel)
 
 
 def adjust_for(composition: Composition, design: Design) -> Adjustment:
