@@ -70,3 +70,13 @@ def test_small_studies_keep_their_power(n):
 def test_null_exposures_on_real_blood_rarely_find_anything(cohort, kind, validation_data):
     # A true rate of one in twenty passes 4 of 25 less than once in a hundred times.
     assert null_runs_with_hits(pd.read_csv(validation_data / cohort, index_col=0), kind, 25) <= 4
+
+
+def test_effects_that_vary_with_dose_are_not_mistaken_for_a_factor():
+    study, rng = cytowas.simulate_blood(200, n_cpgs=8000, affected=0, seed=2), np.random.default_rng(0)
+    effects = pd.Series(0.0, study.betas.index)
+    effects.iloc[-100:] = -rng.exponential(0.04, 100)
+    betas = study.betas + np.outer(effects, study.samples["case"] * rng.gamma(4, 1 / 4, 200))
+    oracle = cytowas.ewas(betas.clip(0, 1), study.samples.join(study.batch), "~ case + batch", correct="reference")
+    result = cytowas.ewas(betas.clip(0, 1), study.samples, "~ case")
+    assert score(result.results, effects != 0)[1] >= 0.9 * score(oracle.results, effects != 0)[1] > 0.5

@@ -24,6 +24,10 @@ _GRID = np.sinh(np.linspace(-6, 6, 1201))
 # The correction for noisy loadings may remove at most this much of a factor's information.
 _MOST_NOISE = 0.85
 _CUTOFF = 4.685
+# A factor is sparse when the first share of the CpGs holds more than the second share of its signal.
+_FEW_CPGS, _MOST_SIGNAL = 0.01, 0.7
+# The exposure explains a third of such a factor's variance.
+_STRONG_LINK = 0.7
 
 
 class Link(NamedTuple):
@@ -62,6 +66,30 @@ def estimate_link(coefficients: Floats, loadings: Floats) -> Link:
     bread = _denoised_inverse(gram * information / weights.sum(), information)
     own_noise = _denoised_inverse(loadings.T @ loadings, len(loadings)) * (1 + link @ link)
     return Link(link, bread @ ((loadings.T * scores**2) @ loadings) @ bread, own_noise)
+
+
+def leverages(loadings: Floats) -> Floats:
+    """Each CpG's share in determining the factors; they sum to the number of factors."""
+    return np.vecdot(loadings @ np.linalg.pinv(loadings.T @ loadings, hermitian=True), loadings)
+
+
+def without_signature(loadings: Floats, link: Floats) -> Floats:
+    """Orthonormal combinations (factors, kept) of the factors, leaving out the exposure's own signature.
+
+    When exposed people differ in dose, the affected CpGs vary together and form a factor. Adjusting
+    for it would remove the very effects sought. Such a factor is both sparse and strongly linked
+    to the exposure, which sets it apart from cell composition and batch.
+    """
+    leverage = leverages(loadings)
+    few = loadings[leverage > np.quantile(leverage, 1 - _FEW_CPGS)]
+    whiten = np.linalg.cholesky(_denoised_inverse(loadings.T @ loadings, len(loadings)))
+    shares, directions = np.linalg.eigh(whiten.T @ (few.T @ few - len(few) * np.eye(len(link))) @ whiten)
+    # Rotating the loadings by a matrix rotates the factors by its inverse transpose.
+    scores = np.linalg.inv(whiten @ directions).T
+    sparse = shares > _MOST_SIGNAL
+    if np.linalg.norm(link @ np.linalg.qr(scores[:, sparse])[0]) <= _STRONG_LINK:
+        return np.eye(len(link))
+    return np.linalg.qr(scores[:, ~sparse])[0]
 
 
 def _robust_start(coefficients: Floats, loadings: Floats) -> Floats:
