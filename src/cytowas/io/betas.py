@@ -1,57 +1,119 @@
 """The one way in for a matrix of methylation values: a study, purified samples or a panel."""
 
+import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cytowas.errors import InputError
-from cytowas.io import Source, describe
+from cytowas.io import Source, as_path, describe
+from cytowas.io.anndata_files import is_anndata, read_anndata
+from cytowas.io.annotation import rows_for
+from cytowas.io.annotation_sources import load_annotation
 from cytowas.io.columns import Columns, check_sample_names
 from cytowas.io.cpgs import base_names
+from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
+from cytowas.io.geo import read_signals, series_sheet
 from cytowas.io.matrix_frame import read_frame, read_parquet
 from cytowas.io.matrix_text import Chunk, RowFilter, read_text
-from cytowas.io.tables import existing_file
+from cytowas.io.r_files import R_ENDINGS, read_r_table
+from cytowas.io.sequencing import count_files, read_sequencing
+from cytowas.io.store import is_store, read_store
+from cytowas.io.tables import PARQUET_ENDINGS, existing_file
 from cytowas.io.text import open_table
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.scales import with_scale_check
+from cytowas.matrix.scales import on_scale, with_scale_check
 from cytowas.matrix.spool import Spool
 from cytowas.numerics import Flags
-from cytowas.options import Values, check_choice
+from cytowas.options import Values, check_choice, check_count
 
+MIN_DEPTH = 5
 _EXAMPLE_ROWS = 5
 
 
 def read_betas(
-    source: Source, *, values: Values | None = "beta", only: pd.Index | None = None, role: str = "the beta matrix"
+    source: Source,
+    *,
+    values: Values | None = "beta",
+    only: pd.Index | None = None,
+    role: str = "the beta matrix",
+    annotation: Source | None = None,
+    min_depth: int = MIN_DEPTH,
 ) -> BlockMatrix:
     """Open a matrix as CpGs × samples, whichever way round it was saved.
 
     Parameters
     ----------
-    source : a data frame, or the path of delimited text (compressed too) or Parquet
-    values : the scale that the user stated; ``None`` for an input that must hold beta values
+    source : a data frame or an AnnData; or the path of a store, delimited text (compressed too), a GEO series
+        matrix or signal table, Parquet, R data, Excel, ``.h5ad``, or a sequencing file or a folder of them
+    values : the scale that the user stated; ``None`` for an input that must hold beta values. A store and
+        sequencing files know their own.
     only : base names of the CpGs that are needed. Other rows may be skipped.
     role : what to call a data frame in messages
+    annotation : positions and genes, in place of any that came with the values. It names sequenced CpGs.
+    min_depth : for sequencing, the fewest reads behind a value
     """
     check_choice("values", values or "beta", Values)
+    check_count("min_depth", min_depth, 1)
     name = describe(source, role)
-    keep = None if only is None else _row_filter(only)
-    if isinstance(source, pd.DataFrame):
+    given = None if annotation is None else load_annotation(annotation)
+    path = as_path(source) if isinstance(source, str | os.PathLike) else None
+    if is_store(source):
+        matrix = _on_own_scale(read_store(source), values, name)
+    elif path and (files := count_files(path)):
+        matrix = _on_own_scale(read_sequencing(files, given, min_depth, only), values, name)
+    elif is_anndata(source) or (path and path.exists() and path.suffix.lower() in (".h5ad", ".zarr")):
+        matrix = read_anndata(path or source, name, values or "beta")
+    elif isinstance(source, pd.DataFrame):
         matrix = _assemble(*read_frame(source, name), name, values, in_memory=True)
-    elif (path := existing_file(source, role)).suffix.lower() in (".parquet", ".pq"):
-        columns, chunks = read_parquet(path)
-        matrix = _assemble(columns, chunks if columns.samples_in_rows else _filter(chunks, keep), name, values)
+    elif path and path.is_dir():
+        raise InputError(
+            f"{path} is not a file, a store, or a folder of .cov or .bed files; it was given as {role}. "
+            + (
+                f"Did you mean {path / 'betas.zarr'}?"
+                if is_store(path / "betas.zarr")
+                else "IDATs need preprocess first."
+            )
+        )
     else:
-        matrix = _read_text_file(path, keep, values)
+        matrix = _read_file(existing_file(source, role), None if only is None else _row_filter(only), values)
     check_sample_names(matrix.samples, name)
+    if given is not None:
+        matrix = replace(matrix, annotation=rows_for(given, matrix.cpgs))
     return with_scale_check(matrix, name, has_option=values is not None)
 
 
-def _read_text_file(path: Path, keep: RowFilter | None, values: Values | None) -> BlockMatrix:
-    with open_table(path) as table:
-        return _assemble(*read_text(table, keep), str(path), values)
+def _on_own_scale(matrix: BlockMatrix, values: Values | None, name: str) -> BlockMatrix:
+    if values not in (None, "beta", matrix.scale):
+        raise InputError(f"{name} is known to hold {matrix.scale} values, not {values}. Leave --values out.")
+    return matrix if values else on_scale(matrix, "beta")
+
+
+def _read_file(path: Path, keep: RowFilter | None, values: Values | None) -> BlockMatrix:
+    ending, name = path.suffix.lower(), str(path)
+    if ending in PARQUET_ENDINGS:
+        columns, chunks = read_parquet(path)
+        return _assemble(columns, chunks if columns.samples_in_rows else _filter(chunks, keep), name, values)
+    if ending in R_ENDINGS:
+        return _assemble(*read_frame(read_r_table(path, of_cpgs=True), name), name, values, in_memory=True)
+    if ending in EXCEL_ENDINGS:
+        with excel_as_text(path) as text:
+            return _read_file(text, keep, values)
+    sheet = series_sheet(path)
+    try:
+        with open_table(path) as table:
+            matrix = _assemble(*(read_signals(table, keep) or read_text(table, keep)), name, values)
+    except InputError as error:
+        if sheet is None or "no rows of data" not in str(error):
+            raise
+        raise InputError(
+            f"{path} has the phenotypes of a GEO series but no values. Get those from the series' supplementary "
+            "files, and pass this file as --samples."
+        ) from error
+    return replace(matrix, sheet=None if sheet is None else sheet.rename_axis("sample"))
 
 
 def _row_filter(only: pd.Index) -> RowFilter:

@@ -1,6 +1,8 @@
 """Small tables, such as sample sheets: every cell is read as text, and typed when it is used."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,10 @@ import pandas as pd
 
 from cytowas.errors import InputError, listing
 from cytowas.io import Source, as_path, describe
+from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
+from cytowas.io.geo import series_sheet
+from cytowas.io.r_files import R_ENDINGS, read_r_table
+from cytowas.io.store import is_store, read_store
 from cytowas.io.text import MISSING, is_number, open_table
 
 
@@ -22,12 +28,18 @@ def existing_file(source: object, role: str) -> Path:
 
 
 def read_table(source: Source, role: str) -> pd.DataFrame:
-    """A table with a plain row index and unique column names. A data frame's own index becomes a column."""
-    if not isinstance(source, pd.DataFrame):
-        path = existing_file(source, role)
-        frame = pd.read_parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _read_text(path)
-    else:
+    """A table with a plain row index and unique column names. A data frame's own index becomes a column.
+
+    A file may be text, Parquet, Excel or R data; a store or a GEO series matrix gives its sample sheet.
+    """
+    if isinstance(source, pd.DataFrame):
         frame = source
+    elif is_store(source):
+        matrix = read_store(source)
+        frame = pd.DataFrame(index=matrix.samples) if matrix.sheet is None else matrix.sheet
+    else:
+        path = existing_file(source, role)
+        frame = _READERS.get(path.suffix.lower(), _read_text)(path)
     numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
     frame = frame.reset_index(drop=numbered or frame.index.name in frame.columns)
     frame.columns = [str(name).strip() or f"column {position + 1}" for position, name in enumerate(frame.columns)]
@@ -35,6 +47,11 @@ def read_table(source: Source, role: str) -> pd.DataFrame:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(f"{describe(source, role)} has more than one column named {listing(repeated)}.")
     return frame
+
+
+def is_text_table(path: Path) -> bool:
+    """Whether :func:`read_table` would read this file as delimited text."""
+    return path.suffix.lower() not in _READERS
 
 
 def typed(column: pd.Series) -> pd.Series:
@@ -51,9 +68,24 @@ def typed(column: pd.Series) -> pd.Series:
 
 
 def _read_text(path: Path) -> pd.DataFrame:
+    if (sheet := series_sheet(path)) is not None:
+        return sheet
     with open_table(path) as table:
         # Spreadsheets and hand editing leave the empty cells at the end of a row out.
         padding = table.delimiter * len(table.names)
         rows = [table.cells(line.rstrip("\n") + padding) for line in table.lines]
     frame = pd.DataFrame(np.array(rows, dtype=object), columns=table.names, dtype=str)
     return frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]
+
+
+def _read_excel(path: Path) -> pd.DataFrame:
+    with excel_as_text(path) as text:
+        return _read_text(text)
+
+
+PARQUET_ENDINGS = (".parquet", ".pq")
+_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
+    **dict.fromkeys(PARQUET_ENDINGS, pd.read_parquet),
+    **dict.fromkeys(EXCEL_ENDINGS, _read_excel),
+    **dict.fromkeys(R_ENDINGS, partial(read_r_table, of_cpgs=False)),
+}

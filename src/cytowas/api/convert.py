@@ -1,0 +1,65 @@
+"""``cytowas.convert``."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from cytowas import journal
+from cytowas.api.result import running
+from cytowas.errors import counted
+from cytowas.io import Source, as_path
+from cytowas.io.betas import MIN_DEPTH, read_betas
+from cytowas.io.matrix_output import KEEP_SHEET, check_destination, write_matrix
+from cytowas.io.sheets import sheet_for
+from cytowas.matrix.scales import on_scale
+from cytowas.options import Scale, Values, check_choice
+
+
+def convert(
+    source: Source,
+    destination: str | os.PathLike[str],
+    *,
+    values: Values = "beta",
+    scale: Scale | None = None,
+    samples: Source | None = None,
+    annotation: Source | None = None,
+    min_depth: int = MIN_DEPTH,
+    threads: int | None = None,
+) -> Path:
+    """Write a matrix in another format, and return its path. Nothing is overwritten.
+
+    Parameters
+    ----------
+    source
+        Any matrix that cytowas reads.
+    destination
+        Its ending names the format: ``.zarr``, ``.csv``, ``.csv.gz``, ``.parquet``, ``.h5ad`` or ``.rds``.
+    values
+        What ``source`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
+    scale
+        What to write: ``"beta"`` or ``"m"``. By default, what was read.
+    samples
+        A sample sheet, for a ``.zarr`` or ``.h5ad`` to carry. Only the samples that it lists are written.
+    annotation
+        Positions and genes, for a ``.zarr`` or ``.h5ad`` to carry. It also names sequenced CpGs.
+    min_depth
+        For sequencing, the fewest reads behind a value.
+    threads
+        By default, all available.
+    """
+    with running("convert", locals()):
+        path = as_path(destination)
+        check_destination(path)
+        if scale is not None:
+            check_choice("scale", scale, Scale)
+        matrix = read_betas(source, values=values, annotation=annotation, min_depth=min_depth)
+        if samples is not None:
+            sheet = sheet_for(matrix, samples)
+            matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
+        write_matrix(on_scale(matrix, scale) if scale else matrix, path)
+        journal.note(f"Wrote {counted(len(matrix.cpgs), 'CpG')} × {counted(len(matrix.samples), 'sample')} to {path}.")
+        extras = {"sample sheet": matrix.sheet, "annotation": matrix.annotation, "read depths": matrix.depth}
+        lost = [name for name, extra in extras.items() if extra is not None]
+        if lost and path.suffix.lower() not in KEEP_SHEET:
+            journal.note(f"This format holds the values alone; .zarr would also keep the {' and '.join(lost)}.")
+        return path

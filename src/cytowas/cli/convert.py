@@ -1,0 +1,46 @@
+"""``cytowas convert``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cytowas
+from cytowas import options
+from cytowas.cli import shared
+
+Input = Annotated[
+    Path, typer.Argument(metavar="IN", help="Any matrix that cytowas reads, or sequencing files' folder.")
+]
+Destination = Annotated[
+    Path, typer.Argument(metavar="OUT", help="Ends in .zarr, .csv, .csv.gz, .parquet, .h5ad or .rds.")
+]
+Scale = Annotated[options.Scale | None, typer.Option(help="What to write; by default what was read.")]
+Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample sheet to keep with the values.")]
+Annotation = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Positions and genes: a manifest, a table, or an array's name.")
+]
+MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
+
+
+def convert(
+    source: Input,
+    destination: Destination,
+    values: shared.Values = "beta",
+    scale: Scale = None,
+    samples: Samples = None,
+    annotation: Annotation = None,
+    min_depth: MinDepth = 5,
+    threads: shared.Threads = None,
+) -> None:
+    """Write a matrix in the format that OUT's ending names."""
+    cytowas.convert(
+        source,
+        destination,
+        values=values,
+        scale=scale,
+        samples=samples,
+        annotation=annotation,
+        min_depth=min_depth,
+        threads=threads,
+    )

@@ -1,0 +1,54 @@
+"""P-values along the genome."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cytowas.association.analysis import FDR
+from cytowas.io.annotation import build_of
+from cytowas.report.page import Plot
+from cytowas.report.style import BLUE, GREY, INK, ORANGE, short, visible
+
+_GAP = 0.004
+_LABELS = 6
+
+
+def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
+    """Draw an annotated table (``chr``, ``pos``, ``p``, ``fdr``), naming the strongest hits' genes."""
+    placed = results.dropna(subset=["chr", "pos", "p"])
+    ends = placed.groupby("chr", observed=True)["pos"].max().astype(float)
+    widths = ends + _GAP * ends.sum()
+    starts = widths.cumsum() - widths
+    chromosome = ends.index.get_indexer(placed["chr"])
+    x = starts.to_numpy()[chromosome] + placed["pos"].to_numpy(float)
+    y, hits = -np.log10(np.maximum(placed["p"].to_numpy(), 1e-300)), (placed["fdr"] < FDR).to_numpy()
+    odd = chromosome % 2 == 1
+    for part, colour in ((~hits & ~odd, BLUE), (~hits & odd, GREY), (hits, ORANGE)):
+        shown = np.flatnonzero(part)[visible(x[part], y[part], 600)]
+        ax.plot(x[shown], y[shown], "o", color=colour, markersize=2.6, markeredgewidth=0, rasterized=True)
+    if hits.any():
+        ax.axhline(y[hits].min(), color=INK, linestyle="--", linewidth=0.6)
+    if "gene" in placed:
+        labelled: list[int] = []
+        named = np.flatnonzero(hits & placed["gene"].notna().to_numpy())
+        for row in named[np.argsort(-y[named])][: 5 * _LABELS]:
+            crowded = (abs(x[labelled] - x[row]) < 0.08 * widths.sum()) & (abs(y[labelled] - y[row]) < 0.07 * y.max())
+            if len(labelled) < _LABELS and not crowded.any():
+                labelled.append(row)
+                gene = short(placed["gene"].iloc[row].split(";")[0], 12)
+                ax.annotate(gene, (x[row], y[row]), (0, 3), textcoords="offset points", ha="center", fontsize=7)
+    ax.set_xticks(starts + ends / 2, [str(name).removeprefix("chr") for name in ends.index], fontsize=6)
+    ax.set(xlabel=f"Chromosome ({build_of(results) or 'build not named'})", ylabel="−log₁₀ p")
+    ax.set_ylim(0, 1.1 * y.max(initial=1))
+    ax.margins(x=0.01)
+    return ax
+
+
+def manhattan(results: pd.DataFrame) -> list[Plot]:
+    """The figure for a report, or nothing if no tested CpG has a position."""
+    if "pos" not in results or not (results["pos"].notna() & results["p"].notna()).any():
+        return []
+    caption = f"P-values along the genome. Hits at a false discovery rate of {FDR} are orange."
+    return [Plot((partial(plot_manhattan, results=results),), caption, height=2.8)]
