@@ -1,0 +1,155 @@
+"""``cytowas.combat``."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cytowas import journal
+from cytowas.api.result import Result, running
+from cytowas.errors import InputError, counted, listing
+from cytowas.io import Source
+from cytowas.io.betas import read_betas
+from cytowas.io.sheets import sheet_for
+from cytowas.io.store import STORE, write_store
+from cytowas.io.text import MISSING
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.scales import on_scale
+from cytowas.methods import Statement
+from cytowas.model.formula import build_design
+from cytowas.options import Scale, Values, check_choice
+from cytowas.preprocessing.batch_check import BatchCheck, check_batches
+from cytowas.preprocessing.combat import JOHNSON, Prior, correct_batches
+
+if TYPE_CHECKING:
+    from cytowas.report.page import Page
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CombatResult(Result):
+    """Methylation values with batch effects removed."""
+
+    _before: BlockMatrix
+    _after: BlockMatrix
+    _batch: pd.Series
+    _statement: Statement
+
+    @cached_property
+    def corrected(self) -> pd.DataFrame:
+        """CpGs × samples, in memory: M-values if those were given, and otherwise beta values."""
+        return pd.DataFrame(self._after.stack(lambda block: block), self._after.cpgs, self._after.samples, copy=False)
+
+    @property
+    def batch_check(self) -> pd.DataFrame | None:
+        """The tests of the top principal components against batch, ``before`` and ``after``."""
+        tables = {when: check.tests for when, check in self._checks.items()}
+        return pd.concat(tables, names=["when", None]).droplevel(1) if tables else None
+
+    @cached_property
+    def _checks(self) -> dict[str, BatchCheck]:
+        matrices = {"before": self._before, "after": self._after}
+        return {when: check for when, m in matrices.items() if (check := check_batches(m, self._batch.to_frame()))}
+
+    def _write(self, folder: Path) -> None:
+        super()._write(folder)
+        write_store(self._after, folder / STORE)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {}
+
+    def _summary(self) -> dict[str, Any]:
+        return {"samples": len(self._batch), "cpgs": len(self._after.cpgs), "batches": self._batch.nunique()}
+
+    def _page(self) -> "Page":
+        from cytowas.report.batch import combat_page
+
+        return combat_page(self._batch, len(self._after.cpgs), self._checks, self._statement)
+
+
+def combat(
+    betas: Source,
+    samples: Source | None = None,
+    *,
+    batch: str,
+    model: str | None = None,
+    test: str | None = None,
+    prior: Prior = "parametric",
+    mean_only: bool = False,
+    values: Values = "beta",
+    scale: Scale = "m",
+    threads: int | None = None,
+) -> CombatResult:
+    """Remove batch effects by ComBat.
+
+    For an EWAS, put the batch in the model instead: tests on corrected values ignore what the correction spent.
+
+    Parameters
+    ----------
+    betas
+        CpGs × samples, in any format that cytowas reads.
+    samples
+        The sample sheet, joined to ``betas`` by ID. A store or a GEO series matrix brings its own.
+    batch
+        The sheet's column of batches.
+    model
+        A formula for the variation to keep, such as ``"~ case + age"``.
+    test
+        The exposure, by default the model's first term. A batch that is confounded with it is refused.
+    prior
+        ``"parametric"``, or ``"non-parametric"``, which is much slower.
+    mean_only
+        Correct each batch's mean and not its variance. A batch of one sample forces this.
+    values
+        What ``betas`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
+    scale
+        Where the correction is made. ``"m"`` keeps beta values between 0 and 1.
+    threads
+        By default, all available.
+
+    Raises
+    ------
+    InputError
+        If the input cannot be used, or batch is confounded with the model.
+    """
+    with running("combat", locals()) as run:
+        check_choice("prior", prior, Prior)
+        check_choice("scale", scale, Scale)
+        matrix = read_betas(betas, values=values)
+        sheet = sheet_for(matrix, samples)
+        labels = _batches(sheet, batch)
+        design = None if model is None else build_design(model, sheet.loc[labels.index], test)
+        if design is None:
+            journal.warn("With no --model, differences between batches are removed even where they are biological.")
+        labels = labels if design is None else labels[design.samples]
+        if not mean_only and len(lone := labels[~labels.duplicated(keep=False)]):
+            journal.warn(f"Corrected means only, because {labels.name} {listing(lone)} has a single sample.")
+            mean_only = True
+
+        given: Scale = "m" if matrix.scale == "m" else "beta"
+        matrix = replace(matrix.select_samples(labels.index), sheet=sheet.loc[labels.index])
+        corrected = correct_batches(on_scale(matrix, scale), labels, design, prior, mean_only)
+        statement = Statement(
+            f"The {'means' if mean_only else 'means and variances'} of {labels.nunique():,} batches "
+            f"({labels.name}) were "
+            f"aligned by ComBat with a {prior} prior, on {'M-values' if scale == 'm' else 'beta values'}"
+            + ("" if design is None else f", sparing the model {design.formula}"),
+            (JOHNSON,),
+        )
+        return CombatResult(run, on_scale(matrix, given), on_scale(corrected, given), labels, statement)
+
+
+def _batches(sheet: pd.DataFrame, name: str) -> pd.Series:
+    """Each sample's batch as text. Samples without one are left out."""
+    found = [name] if name in sheet else [column for column in sheet if column.casefold() == name.casefold()]
+    if len(found) != 1:
+        raise InputError(f"The batch {name} is not a column of the sample sheet ({listing(sheet.columns, 20)}).")
+    labels = sheet[found[0]].convert_dtypes().astype(str).str.strip()
+    lacking = labels.index[labels.isna() | labels.isin(MISSING)]
+    journal.count("samples_without_batch", len(lacking))
+    if len(lacking) == len(labels):
+        raise InputError(f"The column {found[0]} is empty, so it names no batches.")
+    if len(lacking):
+        journal.warn(f"Left out {counted(len(lacking), 'sample')} with no {found[0]}: {listing(lacking)}.")
+    return labels.drop(lacking)

@@ -1,0 +1,51 @@
+"""``cytowas combat``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import cytowas
+from cytowas import options
+from cytowas.cli import shared
+
+Batch = Annotated[str, typer.Option(metavar="COLUMN", help="The sheet's column of batches.")]
+Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet; a store brings its own.")]
+Model = Annotated[str | None, typer.Option(metavar="FORMULA", help='The variation to keep, as in "~ case + age".')]
+Test = Annotated[str | None, typer.Option(metavar="TERM", help="The exposure; by default the model's first term.")]
+Prior = Annotated[Literal["parametric", "non-parametric"], typer.Option(help="The prior on batch effects.")]
+MeanOnly = Annotated[bool, typer.Option("--mean-only", help="Correct means and not variances.")]
+Scale = Annotated[options.Scale, typer.Option(help="Where to correct; m keeps beta values between 0 and 1.")]
+
+
+def combat(
+    betas: shared.Betas,
+    batch: Batch,
+    output: shared.Output,
+    samples: Samples = None,
+    model: Model = None,
+    test: Test = None,
+    prior: Prior = "parametric",
+    mean_only: MeanOnly = False,
+    values: shared.Values = "beta",
+    scale: Scale = "m",
+    report: shared.Report = True,
+    threads: shared.Threads = None,
+) -> None:
+    """Remove batch effects by ComBat.
+
+    For an EWAS, put the batch in the model instead, as in "~ case + C(plate)".
+    """
+    result = cytowas.combat(
+        betas,
+        samples,
+        batch=batch,
+        model=model,
+        test=test,
+        prior=prior,
+        mean_only=mean_only,
+        values=values,
+        scale=scale,
+        threads=threads,
+    )
+    shared.save(result, output, report)

@@ -1,0 +1,85 @@
+"""``cytowas preprocess``."""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cytowas
+from cytowas import options
+from cytowas.cli import shared
+from cytowas.cli.terminal import say
+
+Idats = Annotated[Path, typer.Argument(metavar="IDAT_DIR", help="A folder of IDAT files (gzip too), at any depth.")]
+Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample sheet; only its samples are read.")]
+Manifest = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Illumina's CSV or zip, or a probe table; by default downloaded once."),
+]
+Controls = Annotated[Path | None, typer.Option(metavar="FILE", help="With a plain probe table, its controls.")]
+Normalise = Annotated[options.Normalise, typer.Option(help="The normalisation.")]
+Filter = Annotated[
+    bool, typer.Option("--filter/--no-filter", help="Drop failed samples and probes; mask failed values.")
+]
+DetectionP = Annotated[float, typer.Option(metavar="P", help="A value with a larger detection p has failed.")]
+ProbeFailures = Annotated[float, typer.Option(metavar="SHARE", help="Drop a probe that fails in more of the samples.")]
+SampleFailures = Annotated[float, typer.Option(metavar="SHARE", help="Drop a sample that fails at more of the probes.")]
+KeepSnps = Annotated[bool, typer.Option("--keep-snps", help="Keep probes with a SNP within ten bases.")]
+Mask = Annotated[Path | None, typer.Option(metavar="FILE", help="A list of more CpGs to drop.")]
+
+
+def preprocess(
+    idats: Idats,
+    output: shared.Output,
+    samples: Samples = None,
+    manifest: Manifest = None,
+    controls: Controls = None,
+    normalise: Normalise = "noob",
+    filtered: Filter = True,
+    detection_p: DetectionP = 1e-5,
+    probe_failures: ProbeFailures = 0.25,
+    sample_failures: SampleFailures = 0.1,
+    keep_snps: KeepSnps = False,
+    mask: Mask = None,
+    report: shared.Report = True,
+    seed: shared.Seed = 0,
+    threads: shared.Threads = None,
+) -> None:
+    """Turn IDAT files into beta values, with quality control.
+
+    If it is interrupted, the same command goes on from the samples that were finished.
+    """
+    staging = _staging_for(output)
+    try:
+        result = cytowas.preprocess(
+            idats,
+            samples,
+            manifest=manifest,
+            controls=controls,
+            normalise=normalise,
+            filter=filtered,
+            detection_p=detection_p,
+            probe_failures=probe_failures,
+            sample_failures=sample_failures,
+            keep_snps=keep_snps,
+            mask=mask,
+            staging=staging,
+            seed=seed,
+            threads=threads,
+        )
+        shared.save(result, output, report)
+    except BaseException:
+        if staging.exists():
+            say(f"Finished samples are kept in {staging}; a rerun with the same -o starts from them.")
+        raise
+    shutil.rmtree(staging)
+
+
+def _staging_for(output: Path) -> Path:
+    """A hidden folder on the output's disk: beside it, so that it appears whole, or inside it if it exists."""
+    from cytowas.io import as_path
+
+    folder = as_path(output).resolve()
+    beside = folder.parent / f".{folder.name}.cytowas-staging"
+    return folder / ".cytowas-staging" if folder.exists() and not beside.exists() else beside

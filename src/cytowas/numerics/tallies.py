@@ -1,0 +1,48 @@
+"""Robust statistics of whole numbers, from how often each occurs.
+
+Scanner intensities have 16 bits, so one counting pass replaces every sort and every later pass over the probes.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cytowas.numerics import Floats, Integers
+
+MAD_TO_SD = 1.4826
+_HUBER_WIDTH = 1.5
+_HUBER_TOLERANCE = 1e-6
+
+
+class Tally(NamedTuple):
+    """Increasing values, and the number of times that each occurs."""
+
+    values: Floats
+    times: Floats
+
+    @classmethod
+    def from_counts(cls, counts: Integers) -> Self:
+        """From the result of ``np.bincount``."""
+        seen = np.flatnonzero(counts > 0)
+        return cls(seen.astype(float), counts[seen].astype(float))
+
+    def median(self) -> float:
+        reached = np.cumsum(self.times)
+        middle = np.searchsorted(reached, [(reached[-1] + 1) // 2, reached[-1] // 2 + 1])
+        return float(self.values[middle].mean())
+
+    def mad(self) -> float:
+        """The median absolute deviation, scaled to estimate a normal SD."""
+        distances = np.abs(self.values - self.median())
+        order = np.argsort(distances, kind="stable")
+        return MAD_TO_SD * Tally(distances[order], self.times[order]).median()
+
+    def huber(self) -> tuple[float, float]:
+        """Huber's location, and the MAD at which its scale is held. Equals ``huber`` in R's MASS."""
+        location, scale, shares = self.median(), self.mad(), self.times / self.times.sum()
+        while True:
+            reach = _HUBER_WIDTH * scale
+            moved = float(np.clip(self.values, location - reach, location + reach) @ shares)
+            if scale == 0 or abs(moved - location) < _HUBER_TOLERANCE * scale:
+                return location, scale
+            location = moved

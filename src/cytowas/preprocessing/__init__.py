@@ -1,0 +1,1 @@
+"""From intensities to beta values: quality control, normalisation and batch."""

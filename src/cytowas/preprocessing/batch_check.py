@@ -1,0 +1,76 @@
+"""The IDOL paper's check for batch effects: do the top principal components follow plate or chip?"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytowas.errors import InputError
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.model.design import Design
+from cytowas.model.variation import Variation, held
+from cytowas.numerics.groups import Groups
+
+LEVEL = 0.05
+_TECHNICAL = re.compile(r"(sample[ ._])?plate([ ._]?id)?|batch|chip", re.IGNORECASE)
+_MOST_CPGS, _MOST_COMPONENTS, _FEWEST_SAMPLES = 20_000, 20, 4
+
+
+@dataclass(frozen=True, eq=False)
+class BatchCheck:
+    """Principal components, and how each follows the batch variables."""
+
+    scores: pd.DataFrame
+    """Samples × the first two components."""
+    batches: pd.DataFrame
+    """Samples × the variables that were tested."""
+    tests: pd.DataFrame
+    """A row for each component that stands out from noise and each variable: ``component``, its share of the
+    ``variance``, ``variable``, the share of the component that it explains as ``r2``, and ``p``."""
+
+    @property
+    def associated(self) -> list[str]:
+        """The variables with a p-value under 0.05 for any component, which is the paper's rule."""
+        return list(self.tests.loc[self.tests["p"] < LEVEL, "variable"].unique())
+
+
+def technical_columns(sheet: pd.DataFrame) -> pd.DataFrame:
+    """The columns of a sheet that name a plate, a batch or a chip."""
+    return sheet[list(filter(_TECHNICAL.fullmatch, sheet.columns))]
+
+
+def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | None:
+    """One-way analysis of variance of the components that the random-matrix rule counts, on evenly spaced CpGs.
+
+    ``None`` if there is nothing to test: too few samples or CpGs, or no variable that splits them into groups.
+    """
+    labels = batches.loc[matrix.samples].astype(str).replace("", np.nan)
+    labels = labels.loc[:, labels.nunique().between(2, labels.count() - 1)]
+    if labels.empty or len(labels) < _FEWEST_SAMPLES:
+        return None
+    intercept = Design(pd.DataFrame({"Intercept": 1.0}, matrix.samples))
+    variation = Variation(held(matrix.thinned(_MOST_CPGS).transform(np.ascontiguousarray)), intercept)
+    try:
+        count = min(variation.count("random-matrix"), _MOST_COMPONENTS, len(labels) - 1)
+        vectors = variation.residual_vectors(max(count, 2))
+    except InputError:
+        return None
+    variances = np.vecdot(vectors.T @ variation.gram, vectors.T)
+    names = [f"PC{i + 1}" for i in range(vectors.shape[1])]
+    tests = []
+    for variable, column in labels.items():
+        membership = pd.get_dummies(column.dropna()).to_numpy(float).T
+        between, within = len(membership) - 1, membership.shape[1] - len(membership)
+        f = Groups(vectors[column.notna()].T, membership).f
+        test = {
+            "component": names,
+            "variance": variances / np.trace(variation.gram),
+            "variable": variable,
+            "r2": between * f / (between * f + within),
+            "p": special.fdtrc(between, within, f),
+        }
+        tests.append(pd.DataFrame(test).head(count))
+    scores = pd.DataFrame(vectors * np.sqrt(np.maximum(variances, 0)), matrix.samples, names).iloc[:, :2]
+    return BatchCheck(scores, labels, pd.concat(tests, ignore_index=True))
