@@ -1,0 +1,175 @@
+"""``cytowas.enrich``."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cytowas import journal
+from cytowas.api.result import Result, running
+from cytowas.errors import InputError, counted, listing
+from cytowas.evaluation.enrichment.gene_sets import load_sets
+from cytowas.evaluation.enrichment.testing import Enrichment, EnrichmentMethod, find_enrichment
+from cytowas.io import Source, describe
+from cytowas.io.annotation_sources import cached_annotation, load_annotation
+from cytowas.io.cpg_list import CpgSource, among, read_cpg_table
+from cytowas.io.cpgs import base_names
+from cytowas.io.store import is_store, read_store
+from cytowas.options import check_choice, check_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from cytowas.report.page import Page
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EnrichmentResult(Result):
+    """The test of every gene set."""
+
+    _enrichment: Enrichment
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """Per set, strongest first: ``name``, ``size``, ``hits``, ``expected``, ``p``, ``fdr``, ``genes``."""
+        return self._enrichment.table
+
+    @property
+    def enriched(self) -> pd.DataFrame:
+        """The rows of ``results`` with a false discovery rate under 0.05."""
+        return self._enrichment.enriched
+
+    def plot_bias(self, ax: "Axes | None" = None) -> "Axes":
+        """The share of genes with a hit, against their number of probes."""
+        from cytowas.report import enrichment, style
+
+        return enrichment.plot_bias(style.axes(ax), self._enrichment)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"enrichment.csv": self.results}
+
+    def _summary(self) -> dict[str, Any]:
+        return {"sets": len(self.results), "enriched": len(self.enriched), "method": self._enrichment.method}
+
+    def _page(self) -> "Page":
+        from cytowas.report.enrichment import enrichment_page
+
+        return enrichment_page(self._enrichment)
+
+
+def enrich(
+    hits: CpgSource,
+    *,
+    annotation: Source | None = None,
+    sets: str | os.PathLike[str] = "go-bp",
+    method: EnrichmentMethod = "corrected",
+    fdr: float = 0.05,
+    top: int | None = None,
+    without: CpgSource | None = None,
+    universe: CpgSource | None = None,
+    min_size: int = 20,
+    max_size: int = 500,
+    threads: int | None = None,
+) -> EnrichmentResult:
+    """Test gene sets for an excess of hits.
+
+    Parameters
+    ----------
+    hits
+        An EWAS's results (a file or a data frame), or a list of CpGs (names, or a file with one on each line).
+    annotation
+        The CpGs' genes: a manifest, a store, a table of ``probe_id`` and ``gene``, or an array's name. By default
+        the results' own ``gene`` column, or a cached manifest.
+    sets
+        ``"go-bp"``, ``"go-mf"``, ``"go-cc"`` or ``"go"``, all of July 2022; or a GMT file, as for KEGG.
+    method
+        ``"corrected"`` allows for each gene's number of probes, and equals missMethyl. ``"plain"`` is the
+        hypergeometric test and ``"ease"`` DAVID's form of it; both find sets in random CpGs.
+    fdr, top
+        Which results are hits: those under this false discovery rate, or else the ``top`` smallest p-values.
+    without
+        Other results or another list, whose hits are taken out. This leaves those unique to one correction.
+    universe
+        The CpGs that were tested: a list or a store. By default those of the results, or all in the annotation.
+    min_size, max_size
+        Test the sets with this many genes in the universe.
+    threads
+        By default, all available.
+
+    Raises
+    ------
+    InputError
+        If there are no hits, no genes for them, or no set to test.
+    """
+    with running("enrich", locals()) as run:
+        check_choice("method", method, EnrichmentMethod)
+        check_count("top", top, 1)
+        check_count("min_size", min_size, 1)
+        check_count("max_size", max_size, min_size)
+        if not 0 < fdr <= 1:
+            raise InputError(f"fdr is {fdr!r}; give a rate above 0 and at most 1.")
+        collection, table = load_sets(sets), read_cpg_table(hits, "the hits")
+        chosen, tested = _select(table, fdr, top, describe(hits, "The table"))
+        if without is not None:
+            others = _select(read_cpg_table(without, "the hits to take out"), fdr, top, describe(without, "The table"))[
+                0
+            ]
+            shared = among(base_names(chosen), base_names(others))
+            journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
+            chosen = chosen[~shared]
+        if chosen.empty:
+            raise InputError(
+                f"{describe(hits, 'The input')} leaves no hits to test. For results, raise --fdr or take the --top N."
+            )
+        if universe is not None:
+            tested = read_store(universe).cpgs if is_store(universe) else read_cpg_table(universe, "the universe").index
+        genes = _genes(annotation, table, tested, chosen, own_suffice=tested is not None and universe is None)
+        if tested is None:
+            journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
+            tested = genes.index
+        _check_universe(chosen, tested)
+        return EnrichmentResult(run, find_enrichment(chosen, tested, genes, collection, method, (min_size, max_size)))
+
+
+def _select(table: pd.DataFrame, fdr: float, top: int | None, name: str) -> tuple[pd.Index, pd.Index | None]:
+    """The hits, and the CpGs that were tested if the table has others too."""
+    column = "fdr" if top is None else "p"
+    if column not in table:
+        if top is not None:
+            raise InputError(f"--top ranks results by their column p, and {name} has none.")
+        if len(table.columns):
+            journal.note(f"{name} has no column fdr, so every CpG in it counts as a hit.")
+        return table.index.dropna(), None
+    values = pd.to_numeric(table[column], errors="coerce").dropna()
+    hits = values.index[values < fdr] if top is None else values.nsmallest(top).index
+    # A table of nothing but hits says nothing about what else was tested.
+    return hits, values.index if len(hits) < len(values) else None
+
+
+def _genes(
+    annotation: Source | None, table: pd.DataFrame, tested: pd.Index | None, hits: pd.Index, own_suffice: bool
+) -> pd.DataFrame:
+    if annotation is not None:
+        return load_annotation(annotation)
+    if own_suffice and "gene" in table:
+        return table[["gene"]]
+    cached = cached_annotation(hits if tested is None else tested)
+    if cached is None:
+        raise InputError(
+            "Enrichment needs the genes of all tested CpGs. Pass --annotation with a manifest, a store, a table of "
+            "probe_id and gene, or the array's name (such as 450K)."
+        )
+    return cached
+
+
+def _check_universe(hits: pd.Index, tested: pd.Index) -> None:
+    names = base_names(tested)
+    outside = hits[~among(base_names(hits), names)]
+    journal.count("hits_outside_universe", len(outside))
+    if len(outside):
+        journal.note(
+            f"Left out {counted(len(outside), 'hit')} not among the tested, annotated CpGs: {listing(outside)}."
+        )
+    if len(hits) - len(outside) >= len(names):
+        raise InputError("Every tested CpG is a hit, so there is nothing to compare with. Give all the tested CpGs.")

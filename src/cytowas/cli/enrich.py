@@ -1,0 +1,56 @@
+"""``cytowas enrich``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import cytowas
+from cytowas.cli import shared
+from cytowas.cli.convert import Annotation
+from cytowas.cli.terminal import say
+
+Hits = Annotated[Path, typer.Argument(metavar="HITS", help="An EWAS's results.csv, or a list of CpGs.")]
+Sets = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="go-bp, go-mf, go-cc, go, or a GMT file.")]
+Method = Annotated[Literal["corrected", "plain", "ease"], typer.Option(help="corrected allows for probes per gene.")]
+Fdr = Annotated[float, typer.Option(metavar="RATE", help="Results under this false discovery rate are hits.")]
+Top = Annotated[int | None, typer.Option(min=1, metavar="N", help="Take the N smallest p-values as hits instead.")]
+Without = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Other results or a list, whose hits are taken out.")
+]
+Universe = Annotated[Path | None, typer.Option(metavar="FILE", help="The CpGs that were tested: a list or a store.")]
+MinSize = Annotated[int, typer.Option(min=1, metavar="N", help="The fewest genes in a set.")]
+MaxSize = Annotated[int, typer.Option(min=1, metavar="N", help="The most genes in a set.")]
+
+
+def enrich(
+    hits: Hits,
+    output: shared.Output,
+    annotation: Annotation = None,
+    sets: Sets = "go-bp",
+    method: Method = "corrected",
+    fdr: Fdr = 0.05,
+    top: Top = None,
+    without: Without = None,
+    universe: Universe = None,
+    min_size: MinSize = 20,
+    max_size: MaxSize = 500,
+    report: shared.Report = True,
+    threads: shared.Threads = None,
+) -> None:
+    """Test gene sets for an excess of hits."""
+    result = cytowas.enrich(
+        hits,
+        annotation=annotation,
+        sets=sets,
+        method=method,
+        fdr=fdr,
+        top=top,
+        without=without,
+        universe=universe,
+        min_size=min_size,
+        max_size=max_size,
+        threads=threads,
+    )
+    say(f"Enriched at FDR 0.05: {len(result.enriched):,} of {len(result.results):,} sets.")
+    shared.save(result, output, report)
