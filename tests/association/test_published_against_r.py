@@ -155,7 +155,7 @@ def test_cellmix_deviance(r, blood, count):
     labels = hierarchy.cut_tree(hierarchy.linkage(blood.betas.read().T, "complete"), count)[:, 0]
     start = fit_mixture(blood.betas, cluster_means(blood.betas, labels), 10).profiles
     copies = [np.bincount(drawn - 1, minlength=182) for drawn in r("cellmix_boot_indices", None).to_numpy().T]
-    deviances = [held_out_deviance(blood.betas, start, each) for each in copies]
+    deviances = [held_out_deviance(blood.betas, start, each, 5) for each in copies]
     np.testing.assert_allclose(deviances, r("cellmix_deviance")[f"k{count}"].iloc[1:], rtol=EXACT)
 
 

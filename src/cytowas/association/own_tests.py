@@ -22,7 +22,8 @@ def own_tests(study: Study, nearest: Design, rows: Integers, effect: Floats, se:
     p = two_sided_p(t, df)
     if study.p_values == "auto":
         fit = fit_linear(matrix, nearest, label="")
-        fit = replace(fit, effect=t * fit.unscaled_se * np.sqrt(fit.variance))
+        # An SE that missed an outlier must not carry t beyond what any permutation could reach.
+        fit = replace(fit, effect=effect * np.minimum(fit.unscaled_se * np.sqrt(fit.variance) / se, 1.0))
         excess = honest_tests(matrix, nearest, fit, study.seed).p - moderated_tests(fit).p
         p = np.minimum(p + np.nan_to_num(excess), 1.0)
     columns = np.full((4, len(study.matrix.cpgs)), np.nan)

@@ -64,7 +64,7 @@ def fit_mixture(
     return Mixture(profiles, proportions, iterations, False)
 
 
-def held_out_deviance(matrix: BlockMatrix, start: Floats, copies: Integers, iterations: int = 5) -> float:
+def held_out_deviance(matrix: BlockMatrix, start: Floats, copies: Integers, iterations: int) -> float:
     """Refit on a resample, and score the samples that it lacks against each CpG's in-bag variance."""
     fit, out = fit_mixture(matrix, start, iterations, copies=copies), copies == 0
     proportions = np.where(out[:, None], _proportions(fit.profiles, _moments(matrix, fit.profiles)), fit.proportions)

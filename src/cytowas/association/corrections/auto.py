@@ -25,7 +25,8 @@ def correct(study: Study) -> Adjustment:
 
     fractions = reference.adjust_for(composition, study.design)
     factors = latent.correct(replace(study, design=study.design.adjusted_for(fractions.covariates)))
-    values = fractions.covariates.values.join(factors.covariates.values, lsuffix=" fraction")
+    clashes = {name: f"{name} fraction" for name in factors.covariates.values}
+    values = fractions.covariates.values.rename(columns=clashes).join(factors.covariates.values)
     fitting = (~composition.diagnostics["poor_fit"]).sum()
     return Adjustment(
         Covariates(values, factors.covariates.link_error),

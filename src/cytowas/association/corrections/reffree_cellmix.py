@@ -24,6 +24,8 @@ _HOUSEMAN = Citation(
     "effects. BMC Bioinformatics 2016;17:259.",
 )
 _TOLERANCE, _MOST_ITERATIONS = 1e-5, 200
+# As many as the original makes before and after resampling. Fewer favour a larger K, which starts nearer its optimum.
+_REFITTING = 15
 _BOOTSTRAPS, _MOST_TYPES, _PATIENCE, _CHOOSING_CPGS = 5, 12, 2, 10_000
 
 
@@ -68,7 +70,7 @@ def _choose_types(variation: Variation, bootstraps: int) -> int:
         count, copies = case
         inside, labels = copies > 0, np.full(n_samples, -1)
         labels[inside] = clusters(variation.gram[np.ix_(inside, inside)], count)
-        return held_out_deviance(matrix, cluster_means(matrix, labels), copies)
+        return held_out_deviance(matrix, cluster_means(matrix, labels), copies, _REFITTING)
 
     scores: list[float] = []
     for count in track(range(1, most + 1), "Choosing the number of cell types", most):
@@ -76,6 +78,8 @@ def _choose_types(variation: Variation, bootstraps: int) -> int:
         if count - 1 - np.argmin(scores) >= _PATIENCE:
             break
     best = int(np.argmin(scores)) + 1 if scores else 1
+    if best == 1:
+        journal.warn("RefFreeCellMix finds only one cell type, so it adjusts for nothing. --factors can set more.")
     if best == _MOST_TYPES:
         journal.warn(f"The deviance was still falling at {best} cell types, the most tried. --factors can set more.")
     return best

@@ -1,0 +1,188 @@
+"""``cytowas.compare``."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+import pandas as pd
+
+from cytowas.api.result import Result, running
+from cytowas.association.inputs import Controls, read_study
+from cytowas.association.settings import listed
+from cytowas.deconvolution.catalogue import PanelSource
+from cytowas.errors import InputError, listing
+from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_corrections
+from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
+from cytowas.io import Source
+from cytowas.options import Correct, Method, PValues, Scale, Values, check_count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from cytowas.report.page import Page
+
+_FEWEST_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompareResult(Result):
+    """Several corrections of one study side by side, and the check of each on its data."""
+
+    _comparison: Comparison
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """Per correction: ``hits``, ``lambda``, overlap, change in effects, time, and the check's ``verdict``.
+
+        A correction that could not run has only its ``reason``.
+        """
+        return self._comparison.summary
+
+    @property
+    def results(self) -> dict[str, pd.DataFrame]:
+        """The per-CpG table of each correction that ran, as :func:`ewas` gives it."""
+        return {name: tests.table for name, tests in self._comparison.associations.items()}
+
+    @property
+    def overlap(self) -> pd.DataFrame:
+        """Each correction's hits against each ``other``'s, within the ``universe`` of CpGs that both tested."""
+        return self._comparison.overlap
+
+    @property
+    def hits(self) -> pd.DataFrame:
+        """Per CpG that any correction finds: which do, how many, and the one that it is ``unique_to``."""
+        return self._comparison.hits
+
+    @property
+    def common(self) -> pd.Index:
+        """The CpGs that every correction finds."""
+        return self._comparison.common
+
+    @property
+    def check(self) -> pd.DataFrame | None:
+        """The ``true`` and ``false`` hits of each correction in each round of the check, if it ran."""
+        return self._check.rounds if self._check else None
+
+    @property
+    def recommended(self) -> str | None:
+        """The correction that did best in the check, if any did well."""
+        return self._check.best[0] if self._check and self._check.best else None
+
+    @property
+    def advice(self) -> str:
+        """The recommendation in words, and what the check cannot see."""
+        return f"{self._check.advice}\n{BLIND_SPOTS}" if self._check else "The check did not run."
+
+    def plot_qq(self, ax: "Axes | None" = None) -> "Axes":
+        """Observed against expected p-values under each correction."""
+        from cytowas.report import association, style
+
+        return association.plot_qq(style.axes(ax), self._comparison.associations)
+
+    def plot_upset(self, ax: "Axes | None" = None) -> "Axes":
+        """How the hits are shared between corrections."""
+        from cytowas.report import compare_plots, style
+
+        return compare_plots.plot_upset(style.axes(ax), self._comparison.called)
+
+    def plot_concordance(self, ax: "Axes | None" = None) -> "Axes":
+        """Each correction's effects against those of the chosen one."""
+        from cytowas.report import compare_plots, style
+
+        return compare_plots.plot_concordance(style.axes(ax), self._comparison)
+
+    @property
+    def _check(self) -> Check | None:
+        return self._comparison.check
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        tables = {"summary.csv": self.summary, "overlap.csv": self.overlap, "hits.csv": self.hits}
+        if self._check:
+            tables["check.csv"] = self._check.rounds
+        return tables | {f"results-{name}.csv": table for name, table in self.results.items()}
+
+    def _summary(self) -> dict[str, Any]:
+        comparison = self._comparison
+        return {
+            "tested": comparison.design.tested,
+            "samples": len(comparison.design.samples),
+            "hits": {name: tests.n_hits for name, tests in comparison.associations.items()},
+            "failed": list(self.summary.index[self.summary["reason"].notna()]),
+            "against": comparison.against,
+            "recommended": self.recommended,
+        }
+
+    def _page(self) -> "Page":
+        from cytowas.report.compare import compare_page
+
+        return compare_page(self._comparison)
+
+
+def compare(
+    betas: Source,
+    samples: Source,
+    model: str,
+    *,
+    test: str | None = None,
+    correct: str | Sequence[Correct] = DEFAULT,
+    against: Correct | None = None,
+    rounds: int = 10,
+    panel: PanelSource = "auto",
+    method: Method = "auto",
+    sorted: Source | None = None,
+    controls: Controls | None = None,
+    annotation: Source | None = None,
+    factors: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    values: Values = "beta",
+    scale: Scale = "beta",
+    p_values: PValues = "auto",
+    seed: int = 0,
+    threads: int | None = None,
+) -> CompareResult:
+    """Run several corrections on one study, and check which of them to trust on its data.
+
+    Parameters that are not listed here are those of :func:`ewas`; each reaches the corrections that use it.
+
+    Parameters
+    ----------
+    correct
+        Names, as a list or separated by commas. By default ``none``, ``auto`` and the eight methods of
+        Kaushal et al. (2017). One that cannot run becomes a row with its reason.
+    against
+        The correction that the summary's overlaps are with; by default ``sva``, as in that paper.
+    rounds
+        Of the check, each with a new pseudo-exposure and spiked effects. 0 skips the check.
+
+    Raises
+    ------
+    InputError
+        If the input cannot be used, or no correction can run.
+    """
+    with running("compare", locals() | {"settings": listed(settings)}) as run:
+        given = [name.strip() for name in correct.split(",")] if isinstance(correct, str) else correct
+        names = cast("list[Correct]", list(dict.fromkeys(given)))
+        if not names:
+            raise InputError("Name at least one correction.")
+        if against is not None and against not in names:
+            raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
+        check_count("rounds", rounds or None, _FEWEST_ROUNDS)
+        study = read_study(
+            betas,
+            samples,
+            model,
+            names,
+            test=test,
+            panel=panel,
+            method=method,
+            purified=sorted,
+            controls=controls,
+            annotation=annotation,
+            factors=factors,
+            settings=settings,
+            values=values,
+            scale=scale,
+            p_values=p_values,
+            seed=seed,
+        )
+        return CompareResult(run, compare_corrections(study, names, against, rounds))

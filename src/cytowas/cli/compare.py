@@ -1,0 +1,50 @@
+"""``cytowas compare``."""
+
+from typing import Annotated
+
+import typer
+
+import cytowas
+from cytowas import options
+from cytowas.cli import ewas, shared
+from cytowas.cli.terminal import say
+
+Corrections = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="The corrections; by default none, auto and the eight of Kaushal et al. 2017."),
+]
+Against = Annotated[
+    options.Correct | None, typer.Option(metavar="NAME", help="The correction that overlaps are with; by default sva.")
+]
+Rounds = Annotated[int, typer.Option(min=0, metavar="N", help="Rounds of the check on your data; 0 skips it.")]
+
+
+def compare(
+    betas: shared.Betas,
+    samples: ewas.Samples,
+    model: ewas.Model,
+    output: shared.Output,
+    test: ewas.Test = None,
+    correct: Corrections = None,
+    against: Against = None,
+    rounds: Rounds = 10,
+    panel: shared.Panel = "auto",
+    method: shared.Method = "auto",
+    sorted: ewas.Sorted = None,
+    controls: ewas.Controls = None,
+    annotation: ewas.Annotation = None,
+    factors: ewas.Factors = None,
+    settings: ewas.Set = None,
+    values: shared.Values = "beta",
+    scale: ewas.Scale = "beta",
+    p_values: ewas.PValues = "auto",
+    report: shared.Report = True,
+    seed: shared.Seed = 0,
+    threads: shared.Threads = None,
+) -> None:
+    """Compare corrections on one study, and check which to trust on its data."""
+    given = locals() | {"settings": ewas.by_name(settings)}
+    passed = {name: value for name, value in given.items() if value is not None and name not in ("output", "report")}
+    result = cytowas.compare(**passed)
+    say(result.advice)
+    shared.save(result, output, report)

@@ -1,0 +1,83 @@
+"""What the check's counts say about each correction, and which one they recommend."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from cytowas.association.analysis import FDR
+from cytowas.errors import listing
+
+TOLERATED = 2 * FDR
+"""The largest false share that counts as control."""
+
+BLIND_SPOTS = (
+    "The check sees only confounding that cytowas could estimate. It misses error in the cell fractions, and "
+    "confounders too weak or too local to make a factor, which flatters the corrections that use the same "
+    "estimates: auto, latent and reference. Its effects are sparse, scattered and of both signs, so it says nothing "
+    "about widespread or cell-specific ones. It cannot tell a confounder from a mediator. On a sample of CpGs, "
+    "factors are learnt less precisely than on the whole array, and the far tail of the p-values is not reached."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """The outcome of the check on the user's data."""
+
+    rounds: pd.DataFrame
+    """Per correction and ``round``: ``true`` and ``false`` hits, missing where the correction failed."""
+    n_cpgs: int
+    n_spiked: int
+    link: str
+    """How well the pseudo-exposures kept the real one's link to the confounders."""
+
+    @property
+    def n_rounds(self) -> int:
+        return int(self.rounds["round"].max())
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """Per correction: mean ``sensitivity`` and ``false_share``, their Monte-Carlo errors, and the ``verdict``."""
+        true, false = self.rounds["true"], self.rounds["false"]
+        shares = {"sensitivity": true / self.n_spiked, "false_share": false / (true + false).clip(lower=1)}
+        columns: dict[str, pd.Series] = {}
+        for name, values in shares.items():
+            by_correction = values.groupby("correction", sort=False)
+            columns |= {name: by_correction.mean(), f"{name}_se": by_correction.sem()}
+        share, margin = columns["false_share"], 2 * columns["false_share_se"]
+        verdicts = {
+            "fails to run": true.isna().groupby("correction", sort=False).mean() > 0.25,
+            "loses control": (share > TOLERATED) & (share - margin > FDR),
+            "keeps control": (share <= TOLERATED) & (share + margin <= TOLERATED + FDR),
+        }
+        return pd.DataFrame(columns).assign(verdict=np.select(list(verdicts.values()), list(verdicts), "unclear"))
+
+    @cached_property
+    def best(self) -> list[str]:
+        """The corrections that keep control and are as sensitive as any that does, lowest false share first."""
+        safe = self.scores[(self.scores["verdict"] == "keeps control") & (self.scores["sensitivity"] > TOLERATED)]
+        if safe.empty:
+            return []
+        top = safe.loc[safe["sensitivity"].idxmax()]
+        # All corrections met the same spikes, so their differences are paired.
+        found = self.rounds.pivot(columns="round", values="true").loc[safe.index] / self.n_spiked
+        behind = found.loc[top.name] - found
+        level = behind.mean(axis=1) <= np.maximum(2 * behind.sem(axis=1), 0.02)
+        return list(safe[level].sort_values("false_share", kind="stable").index)
+
+    @property
+    def advice(self) -> str:
+        """The recommendation, in words."""
+        losing = self.scores.index[self.scores["verdict"] == "loses control"]
+        warning = f" Do not trust the hits of {listing(losing, 20)}." if len(losing) else ""
+        if not self.best:
+            return (
+                f"No correction both kept the false share under {TOLERATED:.0%} and found the spiked effects.{warning}"
+            )
+        row = self.scores.loc[self.best[0]]
+        equals = f" About as good: {listing(self.best[1:], 20)}." if len(self.best) > 1 else ""
+        return (
+            f"The check recommends {self.best[0]}: it found {row['sensitivity']:.0%} of the spiked effects, and "
+            f"{row['false_share']:.1%} of its hits were false.{equals}{warning}"
+        )
