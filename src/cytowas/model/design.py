@@ -9,6 +9,7 @@ import pandas as pd
 
 from cytowas.errors import InputError, counted, listing
 from cytowas.numerics import Floats
+from cytowas.numerics.grouped import Groups
 from cytowas.numerics.least_squares import independent_columns, orthonormalise
 
 
@@ -24,9 +25,9 @@ class Covariates:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A model matrix, samples × columns: the intercept first, and the tested column last.
+    """A model matrix, samples × columns: the intercept first, and the ``n_tested`` tested columns last.
 
-    In that order the basis without its last vector spans the null model, and the last vector is
+    In that order the basis without its last vectors spans the null model, and the last vectors are
     the exposure with the covariates regressed out.
     """
 
@@ -36,6 +37,11 @@ class Design:
     """How each variable was coded, in words."""
     link_error: pd.DataFrame | None = None
     """As in :class:`Covariates`."""
+    n_tested: int = 1
+    label: str = ""
+    """What to call the test; by default the last column's name."""
+    groups: pd.Series | None = None
+    """Each sample's group, for a random intercept."""
 
     @property
     def samples(self) -> pd.Index:
@@ -43,7 +49,7 @@ class Design:
 
     @property
     def tested(self) -> str:
-        return self.columns.columns[-1]
+        return self.label or self.columns.columns[-1]
 
     @property
     def exposure(self) -> Floats:
@@ -52,6 +58,15 @@ class Design:
     @property
     def residual_df(self) -> int:
         return self.columns.shape[0] - self.columns.shape[1]
+
+    @cached_property
+    def grouping(self) -> Groups | None:
+        return None if self.groups is None else Groups(pd.factorize(self.groups[self.samples])[0])
+
+    @property
+    def null_basis(self) -> Floats:
+        """The basis of the model without the tested columns."""
+        return np.ascontiguousarray(self.basis[:, : -self.n_tested])
 
     @property
     def basis(self) -> Floats:
@@ -79,8 +94,8 @@ class Design:
             error = error.rename(index=names, columns=names)
         known = self.columns[added.notna().all(axis=1)]
         # Leaving samples out can empty a group.
-        others = known.iloc[:, :-1].loc[:, known.iloc[:, :-1].any().to_numpy()]
-        columns = pd.concat([others, added.loc[known.index], known.iloc[:, -1:]], axis=1)
+        others, tested = known.iloc[:, : -self.n_tested], known.iloc[:, -self.n_tested :]
+        columns = pd.concat([others.loc[:, others.any().to_numpy()], added.loc[known.index], tested], axis=1)
         return replace(self, columns=columns, link_error=self.link_error if error is None else error).checked()
 
     def checked(self) -> Self:
@@ -96,6 +111,7 @@ class Design:
         scaled = values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)
         kept = independent_columns(scaled)
         if len(kept) == n_columns:
+            self._check_groups()
             return self
         aliased = min(set(range(n_columns)) - set(kept))
         weights = np.linalg.lstsq(scaled[:, 1:aliased] - scaled[:, 1:aliased].mean(axis=0), scaled[:, aliased])[0]
@@ -108,3 +124,20 @@ class Design:
             f"{names[aliased]} is aliased with {listing(partners, 8)}: it is a combination of them, so their effects "
             "cannot be separated. Remove one from the model. Of fractions that sum to 1, leave one out."
         )
+
+    def _check_groups(self) -> None:
+        """Both variances need something to be estimated from."""
+        if self.groups is None or (groups := self.grouping) is None:
+            return
+        name, n_groups = self.groups.name, len(groups.sizes)
+        varying = np.linalg.matrix_rank(groups.within(self.basis.T), tol=1e-7)
+        if len(self.samples) - n_groups - varying < 1:
+            raise InputError(
+                f"{name} has {counted(n_groups, 'group')} for {counted(len(self.samples), 'sample')}, which leaves no "
+                "repeated measures to learn their correlation from. Name the column that related samples share."
+            )
+        if n_groups - (self.columns.shape[1] - varying) < 1:
+            raise InputError(
+                f"The model's terms already account for all {n_groups:,} groups of {name}. Use {name} in the model "
+                "or as --group, not both."
+            )

@@ -15,6 +15,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError, counted
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.model.decorrelation import decorrelated, typical_ratio
 from cytowas.model.design import Covariates, Design
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.least_squares import RowFits, fit_rows
@@ -58,38 +59,46 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
 
     Assumes that most of the CpGs that a factor moves are unaffected by the exposure.
     """
-    vectors, fits, used, redundancy = _residual_vectors(
-        matrix.thinned(MOST_CPGS).select_samples(design.samples), design, n_factors
-    )
+    training, independent = matrix.thinned(MOST_CPGS).select_samples(design.samples), design
+    if groups := design.grouping:
+        ratio = typical_ratio(training, design, groups)
+        training, independent = decorrelated(training, design, groups, ratio)
+    vectors, fits, used, redundancy = _residual_vectors(training, independent, n_factors)
     if vectors.shape[1] == 0:
         return Factors(Covariates(pd.DataFrame(index=design.samples)), int(used.sum()))
     if not used.any():
         raise InputError("The latent factors leave no CpG any residual variance. Ask for fewer --factors.")
 
     variances, df = fits.rss[used] / fits.df[used], fits.df[used]
-    noise = np.sqrt(moderate(variances, df, fit_prior(variances, df))[0])
-    scaled = fits.coordinates[used, design.basis.shape[1] - 1 :] / noise[:, None]
-    link = estimate_link(scaled[:, 0], scaled[:, 1:])
-    kept = without_signature(scaled[:, 1:], link.estimate) if n_factors is None else np.eye(vectors.shape[1])
-    _explain(design, vectors.shape[1] - kept.shape[1], link.estimate @ kept)
+    scaled = fits.coordinates[used] / np.sqrt(moderate(variances, df, fit_prior(variances, df))[0])[:, None]
+    loadings = scaled[:, -vectors.shape[1] :]
+    # The tested columns are orthonormal here, so each has a link of its own.
+    tested = range(design.basis.shape[1])[-design.n_tested :]
+    links = [estimate_link(scaled[:, column], loadings) for column in tested]
+    estimates = np.array([link.estimate for link in links])
+    kept = without_signature(loadings, estimates) if n_factors is None else np.eye(vectors.shape[1])
+    _explain(design, vectors.shape[1] - kept.shape[1], np.linalg.norm(estimates @ kept, axis=1).max())
 
-    scores = (vectors + np.outer(design.basis[:, -1], link.estimate)) @ kept
+    scores: Floats = (vectors + independent.basis[:, tested] @ estimates) @ kept
+    if groups:
+        scores = groups.power(scores.T, ratio, 0.5).T
+    scores -= scores.mean(axis=0)
     # Unit variance and a fixed sign, so that the covariates do not depend on the samples' order.
     units = np.where((scores**3).sum(axis=0) < 0, -1.0, 1.0) / scores.std(axis=0, ddof=1)
-    to_slopes = kept * units / design.triangle[-1, -1]
-    error = redundancy * to_slopes.T @ (link.sampling + link.own_noise) @ to_slopes
+    to_slopes = kept * units / independent.triangle[-1, -1]
+    error = redundancy * to_slopes.T @ np.mean([link.sampling + link.own_noise for link in links], axis=0) @ to_slopes
     names = [f"factor{i + 1}" for i in range(len(units))]
     values = pd.DataFrame(scores * units, design.samples, names)
     return Factors(Covariates(values, pd.DataFrame(error, names, names) if names else None), int(used.sum()))
 
 
-def _explain(design: Design, n_dropped: int, link: Floats) -> None:
+def _explain(design: Design, n_dropped: int, link: float) -> None:
     if n_dropped:
         journal.note(
             f"Did not adjust for {counted(n_dropped, 'latent factor')} that few CpGs carry and that closely follow "
             f"{design.tested}: that is how its own effects look when the dose varies."
         )
-    if (share := link @ link / (1 + link @ link)) > _MOSTLY_EXPOSURE:
+    if (share := link**2 / (1 + link**2)) > _MOSTLY_EXPOSURE:
         journal.warn(
             f"The latent factors explain {share:.0%} of the variation in {design.tested}, so little is left to test. "
             "Either it is nearly aliased with a batch, or its effects are so widespread that they look like one; "

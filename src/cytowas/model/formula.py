@@ -2,45 +2,67 @@
 
 import ast
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import Formula
 from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
 
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
+from cytowas.model.columns import ALIAS, alias_columns, find_column
+from cytowas.model.contrasts import move_to_end
 from cytowas.model.design import Design
-from cytowas.model.variables import as_variable
+from cytowas.model.variables import as_groups, as_variable, with_baseline
 
-_ALIAS = re.compile(r"\b_v(\d+)_")
 _LEVEL = re.compile(r"\[T\.(.*?)\]")
-_LEXEME = re.compile(r"`([^`]*)`|('[^']*'|\"[^\"]*\")|([^\W\d][\w.]*)(\s*[(=](?!=))?|\d[\w.]*|.", re.DOTALL)
-_R_FUNCTIONS = {"factor": "C", "as.factor": "C", "as.numeric": "I", "ns": "cr"}
-_CONSTANTS = ("True", "False", "None")
 
 
-def build_design(formula: str, sheet: pd.DataFrame, test: str | None = None) -> Design:
+def build_design(
+    formula: str,
+    sheet: pd.DataFrame,
+    test: str | None = None,
+    *,
+    baseline: Mapping[str, object] | None = None,
+    group: str | None = None,
+) -> Design:
     """The design for the samples that have every variable in the formula.
 
-    ``test`` names a term or one of its columns, and defaults to the first term as written.
+    ``test`` defaults to the first term as written: see :func:`cytowas.model.contrasts.move_to_end`.
+    ``baseline`` gives the baseline level of some columns, and ``group`` the column that names
+    groups of correlated samples.
     """
-    text, used = _alias_columns(formula, list(sheet.columns))
+    left, _, right = formula.rpartition("~")
+    if left.strip():
+        raise InputError(f'Methylation is the outcome, so the model has nothing before "~". Write "~{right}".')
+    if "|" in right:
+        raise InputError("Random effects are not part of the model. Give a random intercept as --group COLUMN.")
+    names = list(sheet.columns)
+    text, used = alias_columns(f"~{right}", names, "The model")
+    levels = {find_column(name, names, "--baseline"): level for name, level in (baseline or {}).items()}
+    if unused := set(levels) - set(used.values()):
+        raise InputError(f"--baseline names {listing(unused)}, which is not in the model.")
 
     def restore(name: object) -> str:
-        return _ALIAS.sub(lambda match: sheet.columns[int(match[1])], _LEVEL.sub(r"[\1]", str(name)))
+        return ALIAS.sub(lambda match: names[int(match[1])], _LEVEL.sub(r"[\1]", str(name)))
 
     try:
         parsed = Formula(text, _ordering="none")
         terms = [term for term in parsed if str(term) != "1"]
         if not terms or len(terms) == len(parsed):
             raise InputError(f'The model {formula!r} needs an intercept and a term to test, as in "~ case + age".')
-        codings = _codings(terms)
+        codings = _codings(terms) | {alias: "C" for alias, name in used.items() if name in levels}
         data = pd.DataFrame({alias: as_variable(sheet[name], codings.get(alias)) for alias, name in used.items()})
-        data = _complete_cases(data, used)
+        grouping = {} if group is None else {"group": find_column(group, names, "--group")}
+        data = _complete_cases(
+            data.assign(**{key: as_groups(sheet[name]) for key, name in grouping.items()}), used | grouping
+        )
+        data = data.assign(**{a: with_baseline(data[a].rename(n), levels[n]) for a, n in used.items() if n in levels})
         with np.errstate(all="ignore"):
-            matrix = Formula(text).get_model_matrix(data, na_action="ignore", context={})
+            matrix = Formula(text).get_model_matrix(data, na_action="ignore", context={"ns": _natural_spline})
     except (FormulaicError, SyntaxError) as error:
         raise InputError(f"Cannot use the model {formula!r}: {restore(error).splitlines()[0]}") from error
 
@@ -49,41 +71,25 @@ def build_design(formula: str, sheet: pd.DataFrame, test: str | None = None) -> 
         if not np.isfinite(values).all():
             raise InputError(f"{name} is undefined for sample {listing(values.index[~np.isfinite(values)])}.")
     by_term = {restore(term): [columns.columns[i] for i in matrix.model_spec.term_indices[term]] for term in terms}
-    tested = _tested_column(test or restore(terms[0]), by_term)
-    coding = tuple(_describe(used[alias], variable) for alias, variable in data.items())
-    design = Design(columns[[*columns.columns.drop(tested), tested]], restore(text).strip(), coding).checked()
-    journal.note(f"Testing {tested} in {counted(len(data), 'sample')}. Coding: {'; '.join(coding)}.")
+    baselines = [
+        f"{restore(term)}[{level}]"
+        for term in terms
+        for alias in ALIAS.finditer(str(term))
+        if len(term.factors) == 1 and isinstance(data[alias[0]].dtype, pd.CategoricalDtype)
+        for level in data[alias[0]].cat.categories
+    ]
+    tested = move_to_end(Design(columns).checked().columns, test or restore(terms[0]), by_term, baselines)
+    coding = tuple(_describe(name, data[alias]) for alias, name in used.items())
+    groups = data["group"].rename(grouping["group"]) if grouping else None
+    design = Design(tested.columns, restore(text).strip(), coding, None, tested.count, tested.label, groups).checked()
+    jointly = f", {tested.count} coefficients jointly," if tested.count > 1 else ""
+    journal.note(f"Testing {design.tested}{jointly} in {counted(len(data), 'sample')}. Coding: {'; '.join(coding)}.")
     return design
 
 
-def _alias_columns(formula: str, names: list[str]) -> tuple[str, dict[str, str]]:
-    """Replace each column's name with a neutral one, so that no name from a file is ever evaluated."""
-    left, _, right = formula.rpartition("~")
-    if left.strip():
-        raise InputError(f'Methylation is the outcome, so the model has nothing before "~". Write "~{right}".')
-    # Names with spaces work without backticks too.
-    spaced = sorted((name for name in names if re.fullmatch(r"\w[\w.]*( +[\w.]+)+", name)), key=len, reverse=True)
-    if spaced:
-        bare = rf"`[^`]*`|'[^']*'|\"[^\"]*\"|(?<![\w.])({'|'.join(map(re.escape, spaced))})(?![\w.])"
-        right = re.sub(bare, lambda match: f"`{match[1]}`" if match[1] else match[0], right)
-    used: dict[str, str] = {}
-
-    def alias(match: re.Match[str]) -> str:
-        name = match[1] or match[3]
-        if match[4]:
-            return _R_FUNCTIONS.get(name, name) + match[4]
-        if name is None or (name in _CONSTANTS and name not in names):
-            return match[0]
-        found = [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
-        if len(found) != 1:
-            raise InputError(
-                f"The model names {name}, which is not a column of the sample sheet ({listing(names, 20)}). "
-                "Put a name with punctuation in `backticks`."
-            )
-        used[key := f"_v{names.index(found[0])}_"] = found[0]
-        return key
-
-    return "~" + _LEXEME.sub(alias, right), used
+def _natural_spline(values: pd.Series, df: int) -> Any:
+    """R's ``ns``: a natural cubic spline with ``df`` columns and knots at the quantiles."""
+    return TRANSFORMS["cr"](values, knots=list(np.quantile(values, np.arange(1, df) / df)), constraints="center")
 
 
 def _codings(terms: list[Any]) -> dict[str, str]:
@@ -95,7 +101,7 @@ def _codings(terms: list[Any]) -> dict[str, str]:
             if isinstance(call, ast.Call):
                 direct = bool(call.args) and isinstance(call.args[0], ast.Name)
                 function = ast.unparse(call.func) if direct else "expression"
-                codings |= {match[0]: function for match in _ALIAS.finditer(factor.expr)}
+                codings |= {match[0]: function for match in ALIAS.finditer(factor.expr)}
     return codings
 
 
@@ -115,24 +121,6 @@ def _complete_cases(data: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
         if isinstance(variable.dtype, pd.CategoricalDtype):
             data[alias] = variable.cat.remove_unused_categories()
     return data
-
-
-def _tested_column(test: str, by_term: dict[str, list[str]]) -> str:
-    def plain(name: str) -> str:
-        return re.sub(r"[\s`]", "", _LEVEL.sub(r"[\1]", name)).casefold()
-
-    def unwrapped(name: str) -> str:
-        return re.sub(r"^(?:c|i|factor|as\.factor)\(([^,()]*)(?:,.*)?\)", r"\1", plain(name))
-
-    choices = by_term | {column: [column] for columns in by_term.values() for column in columns}
-    found = next((choices[name] for key in (str, plain, unwrapped) for name in choices if key(name) == key(test)), None)
-    if found is None:
-        raise InputError(f"Cannot test {test}: the model's terms are {listing(by_term, 12)}.")
-    if len(found) > 1:
-        raise InputError(
-            f'{test} has {len(found)} coefficients ({listing(found)}). Choose one, as in --test "{found[0]}".'
-        )
-    return found[0]
 
 
 def _describe(name: str, variable: pd.Series) -> str:

@@ -5,6 +5,7 @@ small p-value therefore gains the amount by which the CpG's permutation tail exc
 For normal residuals that is about nothing, and limma's p-value stands.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,119 +13,117 @@ from scipy import special
 
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.design import Design
-from cytowas.model.linear import LinearFit, Tests, moderated_tests
-from cytowas.numerics import Flags, Floats, Integers
-from cytowas.numerics.least_squares import residualise
-from cytowas.numerics.moderation import VariancePrior, moderate
+from cytowas.model.linear import LinearFit, Tests, moderated_tests, ordinary_tests
+from cytowas.model.pooled_null import has_few_arrangements, pooled_p
+from cytowas.numerics import Floats, Integers
+from cytowas.numerics.least_squares import filled_residuals
 from cytowas.numerics.significance import two_sided_p
 
 _SMALL_P = 0.05
-# Tails are taken as normal when skewness and kurtosis would change them by less than this share.
-_NEGLIGIBLE = 0.05
-_FEW_ARRANGEMENTS = 1e7
-_POOLED_CPGS, _POOLED_SHUFFLES = 20_000, 500
-_LIKE_THE_EXPOSURE = 0.75
+_SMALLEST = 1e-300
 
 
 def honest_tests(matrix: BlockMatrix, design: Design, fit: LinearFit, seed: int) -> Tests:
-    """Moderated tests that allow for estimated covariates and for non-normal tails."""
+    """Tests that allow for estimated covariates and for non-normal tails.
+
+    Where a p-value is raised the standard error is widened to match, so that intervals and
+    meta-analyses inherit the protection.
+    """
+    tests = (moderated_tests if design.groups is None else ordinary_tests)(fit, with_link_error=True)
+    rows, matrix = np.flatnonzero(tests.p < _SMALL_P), matrix.select_samples(design.samples)
+    simple = design.n_tested == 1 and design.groups is None
+    excess = (_single_excess if simple else _general_excess)(matrix.select_rows(rows), design, fit, tests, rows)
+
+    # With few arrangements of the exposure, one CpG cannot show a small permutation p-value at all.
+    # The tail pooled over CpGs can; taking the smaller of the two costs a factor of 2.
+    if has_few_arrangements(design):
+        pooled = pooled_p(matrix, design, fit, tests.prior, tests.p[rows], seed)
+        excess = 2 * np.minimum(excess, np.maximum(pooled - tests.p[rows], 0.0))
+
+    raised, p, t = rows[excess > 0], tests.p.copy(), tests.t.copy()
+    p[raised] = np.minimum(p[raised] + excess[excess > 0], 0.99)
+    if design.n_tested > 1 or tests.df is None:
+        return replace(tests, p=p)
+    t[raised] = np.copysign(special.stdtrit(tests.df[raised], p[raised] / 2), t[raised])
+    se = tests.se.copy()
+    se[raised] = tests.effect[raised] / t[raised]
+    return replace(tests, se=se, t=t, p=p)
+
+
+def _single_excess(small: BlockMatrix, design: Design, fit: LinearFit, tests: Tests, rows: Integers) -> Floats:
+    """For one coefficient and independent samples, where the statistic itself can be permuted."""
     from cytowas.numerics.permutation import PermutationTest
 
-    tests = moderated_tests(fit, with_link_error=True)
-    rows = np.flatnonzero(tests.p < _SMALL_P)
-    matrix = matrix.select_samples(design.samples)
-    exposure, null_basis = _exchangeable_exposure(design), np.ascontiguousarray(design.basis[:, :-1])
-    permutation = PermutationTest(exposure)
+    null_basis = design.null_basis
+    permutation = PermutationTest(_exchangeable(design.exposure, null_basis))
 
-    def excess_of(block: Floats, statistic: Floats, plain_t: Floats, df: Integers) -> Floats:
-        residuals = _null_residuals(block, null_basis)
-        excess = np.zeros(len(block))
-        if (odd := _may_be_non_normal(exposure, residuals, statistic)).any():
-            plain_p = two_sided_p(plain_t[odd], df[odd])
-            excess[odd] = permutation.p_values(residuals[odd], statistic[odd], plain_p) - plain_p
-        return excess
+    def excess(block: Floats, statistic: Floats, plain_p: Floats) -> Floats:
+        return permutation.p_values(filled_residuals(block, null_basis), statistic, plain_p) - plain_p
 
     # The link's error discounts the permutation statistic as much as it does t.
     effect = fit.effect[rows] * np.sqrt(1 - fit.link_variance[rows] / tests.se[rows] ** 2)
     unscaled = fit.unscaled_se[rows]
-    per_cpg = effect / unscaled**2, effect / (unscaled * np.sqrt(fit.variance[rows])), fit.df[rows]
-    excess = matrix.select_rows(rows).stack(excess_of, *per_cpg, label="Checking the tails")
-
-    # With few arrangements of the exposure, one CpG cannot show a small permutation p-value at all.
-    # The tail pooled over CpGs can; taking the smaller of the two costs a factor of 2.
-    if _log_arrangements(design.exposure) < np.log(_FEW_ARRANGEMENTS) and tests.prior is not None:
-        pooled = _pooled_p(matrix, design, fit, tests.prior, np.abs(tests.t[rows]), seed)
-        excess = 2 * np.minimum(excess, np.maximum(pooled - tests.p[rows], 0.0))
-    p = tests.p.copy()
-    p[rows] = np.minimum(p[rows] + excess, 1.0)
-    return replace(tests, p=p)
+    plain_p = two_sided_p(effect / (unscaled * np.sqrt(fit.variance[rows])), fit.df[rows])
+    return small.stack(excess, effect / unscaled**2, plain_p, label="Checking the tails")
 
 
-def _exchangeable_exposure(design: Design) -> Floats:
+def _general_excess(small: BlockMatrix, design: Design, fit: LinearFit, tests: Tests, rows: Integers) -> Floats:
+    """For a joint test or a mixed model, which is made of several simple comparisons.
+
+    Those are each tested column, and with groups its parts between and within them. The test's
+    chi-squared statistic loses what the t distribution overstates in the worst of them.
+    """
+    null_basis, columns = design.null_basis, design.columns.to_numpy(float)[:, -design.n_tested :].T
+    exposures = [_exchangeable(x, null_basis) for x in (*columns, *[columns.sum(axis=0)] * (len(columns) > 1))]
+    groups = design.grouping
+    views: list[Callable[[Floats], Floats]] = [np.asarray] if groups is None else [groups.between, groups.within]
+    comparisons = [
+        (view, _overstatement(view(x)))
+        for x in exposures
+        for view in views
+        if len(view(x)) > 3 and np.std(view(x)) > 1e-6 * np.std(x)
+    ]
+
+    def excess(block: Floats, p: Floats) -> Floats:
+        residuals, loss = filled_residuals(block, null_basis), np.zeros(len(block))
+        statistic = special.chdtri(design.n_tested, np.maximum(p, _SMALLEST))
+        for view, overstatement in comparisons:
+            claimed, earned = overstatement(view(residuals))
+            loss = np.maximum(loss, (claimed - earned) * statistic / np.maximum(claimed, statistic))
+        return np.where(loss > 0, special.chdtrc(design.n_tested, statistic - loss) - p, 0.0)
+
+    return small.stack(excess, tests.p[rows], label="Checking the tails")
+
+
+def _overstatement(exposure: Floats) -> Callable[[Floats], tuple[Floats, Floats]]:
+    """For rows correlated with the exposure: their chi-squared statistics by the t and the permutation tail."""
+    from cytowas.numerics.permutation import PermutationTest
+
+    exposure = exposure - exposure.mean()
+    permutation, df = PermutationTest(exposure), len(exposure) - 2
+
+    def compare(rows: Floats) -> tuple[Floats, Floats]:
+        rows = rows - rows.mean(axis=1, keepdims=True)
+        statistic = rows @ exposure
+        explained = statistic**2 / (exposure @ exposure)
+        t = np.sqrt(df * explained / np.maximum(np.vecdot(rows, rows) - explained, 1e-30))
+        plain = np.maximum(two_sided_p(t, df), _SMALLEST)
+        permuted, small = plain.copy(), plain < _SMALL_P
+        permuted[small] = permutation.p_values(rows[small], statistic[small], plain[small])
+        return special.ndtri(plain / 2) ** 2, special.ndtri(permuted / 2) ** 2
+
+    return compare
+
+
+def _exchangeable(exposure: Floats, null_basis: Floats) -> Floats:
     """The exposure with its dependence on the covariates reduced to the size that chance would give.
 
     An unconfounded exposure stays as it is, which makes the permutation test exact. The sum of
     products with null residuals is unchanged, as those are orthogonal to the covariates.
     """
-    parts = design.triangle[1:, -1].copy()
-    explained, by_chance = (parts[:-1] @ parts[:-1], parts[-1] ** 2 * (len(parts) - 1) / (design.residual_df + 1))
-    if explained > by_chance:
-        parts[:-1] *= np.sqrt(by_chance / explained)
-    return design.basis[:, 1:] @ parts
-
-
-def _null_residuals(block: Floats, null_basis: Floats) -> Floats:
-    residuals = residualise(block, null_basis)
-    residuals[np.isnan(residuals)] = 0.0
-    return residuals
-
-
-def _may_be_non_normal(exposure: Floats, residuals: Floats, statistic: Floats) -> Flags:
-    """Whether the leading terms of the permutation distribution's Edgeworth series matter."""
-
-    def shape(vectors: Floats) -> tuple[Floats, Floats, Floats]:
-        squares = vectors * vectors
-        variance = squares.mean(axis=-1)
-        skewness = np.vecdot(squares, vectors) / (n * variance**1.5)
-        # The added constant stands for the higher moments, which matter when the fourth happens to vanish.
-        return variance, skewness, np.abs(np.vecdot(squares, squares) / (n * variance**2) - 3) + 0.3
-
-    n = len(exposure)
-    variance, skewness, kurtosis = (
-        ours * theirs for ours, theirs in zip(shape(exposure), shape(residuals), strict=True)
-    )
-    z_squared = statistic**2 / (n * variance)
-    return (kurtosis * z_squared**2 / 24 + skewness**2 * z_squared**3 / 72) / n > _NEGLIGIBLE
-
-
-def _log_arrangements(exposure: Floats) -> float:
-    counts = np.unique(exposure, return_counts=True)[1]
-    return special.gammaln(len(exposure) + 1) - special.gammaln(counts + 1).sum()
-
-
-def _pooled_p(
-    matrix: BlockMatrix, design: Design, fit: LinearFit, prior: VariancePrior, t: Floats, seed: int
-) -> Floats:
-    """How often any CpG reaches each ``t`` under shuffled exposures that do not resemble the real one."""
-    null_basis = np.ascontiguousarray(design.basis[:, :-1])
-    # Shuffling in the order of the sample names keeps the result independent of the columns' order.
-    by_name = design.samples.argsort()
-    shuffles = np.random.default_rng(seed).permuted(np.tile(design.exposure[by_name], (_POOLED_SHUFFLES, 1)), axis=1)
-    shuffles = np.unique(shuffles, axis=0)[:, by_name.argsort()]
-    shuffles -= shuffles @ null_basis @ null_basis.T
-    lengths = np.linalg.norm(shuffles, axis=1)
-    kept = (lengths > 1e-6 * lengths.max()) & (np.abs(shuffles @ design.basis[:, -1]) < _LIKE_THE_EXPOSURE * lengths)
-    directions = (shuffles[kept] / lengths[kept, None]).T
-    order = np.argsort(t)
-
-    def reached(block: Floats, df: Integers) -> Integers:
-        residuals = _null_residuals(block, null_basis)
-        explained = (residuals @ directions) ** 2
-        variances = np.maximum(np.vecdot(residuals, residuals)[:, None] - explained, 0.0) / df[:, None]
-        shuffled = np.sqrt(explained / np.maximum(moderate(variances, df[:, None], prior)[0], 1e-300)).ravel()
-        return len(shuffled) - np.searchsorted(np.sort(shuffled), t[order])
-
-    rows = np.flatnonzero(fit.variance > 0)
-    rows = rows[:: len(rows) // _POOLED_CPGS + 1]
-    counts = matrix.select_rows(rows).sum(reached, fit.df[rows])
-    return ((counts + 1) / (len(rows) * directions.shape[1] + 1))[order.argsort()]
+    n_samples, n_columns = null_basis.shape
+    centred = exposure - exposure.mean()
+    explained = null_basis @ (centred @ null_basis)
+    rest = centred - explained
+    by_chance = rest @ rest * (n_columns - 1) / (n_samples - n_columns)
+    return rest + explained * np.sqrt(min(by_chance / max(explained @ explained, _SMALLEST), 1.0))

@@ -7,8 +7,9 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.errors import InputError, listing
+from cytowas.io.columns import check_sample_names
 from cytowas.io.tables import typed
-from cytowas.io.text import is_number
+from cytowas.io.text import MISSING, is_number
 
 _LABEL = re.compile(
     r"(.*[ ._])?(batch|plate|chip|slide|sentrix|array|site|cent(re|er)|well|row|run|barcode|id|family|subject|donor)"
@@ -41,8 +42,7 @@ def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
     if not pd.api.types.is_numeric_dtype(column):
-        if coding != "C":
-            _check_text(column)
+        _check_text(column, coding)
         return _levels(column)
     _check_numbers(column.dropna(), coding)
     if coding == "C" and (column.dropna() % 1 == 0).all():
@@ -50,15 +50,42 @@ def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
     return column
 
 
+def as_groups(cells: pd.Series) -> pd.Series:
+    """A column that says which samples belong together. Its values are names, even when they are digits."""
+    text = cells.astype(str).str.strip()
+    check_sample_names(pd.Index(text.dropna().unique()), f"Column {cells.name}")
+    text = text.mask(text.isin(MISSING))
+    if codes := [code for code in _MISSING_CODES if code < 0 and text.isin([str(code), f"{code}.0"]).any()]:
+        raise _missing_code(cells.name, codes[0])
+    return _levels(text)
+
+
+def with_baseline(variable: pd.Series, level: object) -> pd.Series:
+    """A categorical variable with ``level`` first."""
+    levels = list(variable.astype("category").cat.categories)
+    chosen = [other for other in levels if str(other).casefold() == str(level).casefold()]
+    if not chosen:
+        raise InputError(f"The baseline {level} is not a level of {variable.name} ({listing(levels, 12)}).")
+    return variable.astype("category").cat.reorder_categories(sorted(levels, key=lambda other: other != chosen[0]))
+
+
+def check_cells(column: pd.Series) -> None:
+    """Refuse a typed column with a code for missing values, or with text among its numbers."""
+    if pd.api.types.is_numeric_dtype(column):
+        _check_numbers(column.dropna(), "compared")
+    elif not isinstance(column.dtype, pd.CategoricalDtype):
+        _check_text(column, None)
+
+
 def quoted(name: object) -> str:
     """A column's name as a formula must spell it."""
     return str(name) if str(name).isidentifier() else f"`{name}`"
 
 
-def _check_text(column: pd.Series) -> None:
+def _check_text(column: pd.Series, coding: str | None) -> None:
     text = column.dropna()
     numeric = text.map(is_number).astype(bool)
-    if numeric.mean() > 0.5:
+    if coding != "C" and numeric.mean() > 0.5:
         raise InputError(
             f"Column {column.name} is mostly numbers but also has {listing(text[~numeric].unique())} "
             f"(sample {text.index[~numeric][0]}). Write missing values as NA; if the column holds labels, "

@@ -15,7 +15,8 @@ def refit_rows(rows: Floats, basis: Floats) -> tuple[Floats, Floats, Floats, Flo
     n = rows.shape[1] - missing.sum(axis=1)
     centred = np.where(missing, 0.0, rows)
     squares = np.vecdot(centred, centred)
-    means = centred.sum(axis=1) / np.maximum(n, 1)
+    has_intercept = np.ptp(basis[:, 0]) < 1e-12
+    means = has_intercept * centred.sum(axis=1) / np.maximum(n, 1)
     centred -= means[:, None]
     centred[missing] = 0.0
 
@@ -26,7 +27,7 @@ def refit_rows(rows: Floats, basis: Floats) -> tuple[Floats, Floats, Floats, Flo
     centred[missing] = 0.0
     rss = np.vecdot(centred, centred)
     rss[rss <= _EXACT_FIT * squares] = 0.0
-    coordinates[:, 0] += means / basis[0, 0]
+    coordinates[:, 0] += means * np.sqrt(len(basis))
     effects[:, 0] += means * np.sqrt(n)
     return coordinates, effects, last_pivot, rss, n, n - rank
 

@@ -1,6 +1,6 @@
 """Least squares of every row of a block on one design, each row on the samples it has."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class RowFits(NamedTuple):
     """(rows,): the residual sum of squares; exactly 0 for a constant row."""
     n: Integers
     """(rows,): samples observed."""
-    df: Integers
+    df: Any
     """(rows,): residual degrees of freedom."""
 
 
@@ -56,7 +56,7 @@ def independent_columns(design: Floats) -> list[int]:
 def fit_rows(block: Floats, basis: Floats) -> RowFits:
     """Regress each row of ``block`` (rows, samples) on ``basis`` (samples, terms).
 
-    The basis is orthonormal and its first vector is the intercept. Complete rows cost one matrix
+    The basis is as from :func:`orthonormalise`, with any intercept first. Complete rows cost one matrix
     product; rows with missing values or almost no residual are then refitted one by one.
     """
     n_rows, (n_samples, terms) = len(block), basis.shape
@@ -83,3 +83,10 @@ def fit_rows(block: Floats, basis: Floats) -> RowFits:
 def residualise(block: Floats, basis: Floats) -> Floats:
     """The residuals of :func:`fit_rows`, missing where the block is."""
     return block - fit_rows(block, basis).coordinates @ basis.T
+
+
+def filled_residuals(block: Floats, basis: Floats) -> Floats:
+    """The residuals with zeros for missing values, so that sums of products skip them."""
+    residuals = residualise(block, basis)
+    np.copyto(residuals, 0.0, where=np.isnan(residuals))
+    return residuals

@@ -73,8 +73,10 @@ def leverages(loadings: Floats) -> Floats:
     return np.vecdot(loadings @ np.linalg.pinv(loadings.T @ loadings, hermitian=True), loadings)
 
 
-def without_signature(loadings: Floats, link: Floats) -> Floats:
+def without_signature(loadings: Floats, links: Floats) -> Floats:
     """Orthonormal combinations (factors, kept) of the factors, leaving out the exposure's own signature.
+
+    ``links`` is (tested columns, factors).
 
     When exposed people differ in dose, the affected CpGs vary together and form a factor. Adjusting
     for it would remove the very effects sought. Such a factor is both sparse and strongly linked
@@ -83,12 +85,12 @@ def without_signature(loadings: Floats, link: Floats) -> Floats:
     leverage = leverages(loadings)
     few = loadings[leverage > np.quantile(leverage, 1 - _FEW_CPGS)]
     whiten = np.linalg.cholesky(_denoised_inverse(loadings.T @ loadings, len(loadings)))
-    shares, directions = np.linalg.eigh(whiten.T @ (few.T @ few - len(few) * np.eye(len(link))) @ whiten)
+    shares, directions = np.linalg.eigh(whiten.T @ (few.T @ few - len(few) * np.eye(links.shape[1])) @ whiten)
     # Rotating the loadings by a matrix rotates the factors by its inverse transpose.
     scores = np.linalg.inv(whiten @ directions).T
     sparse = shares > _MOST_SIGNAL
-    if np.linalg.norm(link @ np.linalg.qr(scores[:, sparse])[0]) <= _STRONG_LINK:
-        return np.eye(len(link))
+    if np.linalg.norm(links @ np.linalg.qr(scores[:, sparse])[0]) <= _STRONG_LINK:
+        return np.eye(links.shape[1])
     return np.linalg.qr(scores[:, ~sparse])[0]
 
 

@@ -13,10 +13,12 @@ import math
 
 import numpy as np
 
-from cytowas.numerics import Floats
+from cytowas.numerics import Flags, Floats
 from cytowas.numerics.cholesky import factorise, kernel, solve_lower, solve_upper
 
 _EXPOSURE_LEVELS = 10
+# Tails are taken as normal when skewness and kurtosis would change them by less than this share.
+_NEGLIGIBLE = 0.05
 # A little normal noise keeps the saddlepoint finite at the edge of the support.
 _LEAST_SMOOTHING = 0.002
 # The variance of a count whose normal density at its mean is 1: no count is more certain than that.
@@ -30,14 +32,29 @@ class PermutationTest:
         n = len(exposure)
         self._spread = np.linalg.norm(exposure) / np.sqrt(n - 1)
         self._levels, self._level_counts = _exposure_atoms(exposure / self._spread)
-        self._starts = _rank_bins(n)
+        self._shape, self._starts = _shape(exposure), _rank_bins(n)
         self._counts = np.diff(self._starts, append=n).astype(float)
 
-    def p_values(self, residuals: Floats, statistics: Floats, smallest: Floats) -> Floats:
+    def p_values(self, residuals: Floats, statistics: Floats, plain: Floats) -> Floats:
         """P(|S| ≥ |statistic|) for each centred row of ``residuals`` (rows, samples).
 
-        ``smallest`` (rows,) is a floor on each result, below which no work is spent.
+        ``plain`` (rows,) is each row's p-value by the t distribution. It is a floor on the result, and
+        is the result where the row and the exposure are close enough to normal.
         """
+        p, odd = plain.copy(), self._may_be_non_normal(residuals, statistics)
+        if odd.any():
+            p[odd] = self.saddlepoint(residuals[odd], statistics[odd], plain[odd])
+        return p
+
+    def _may_be_non_normal(self, residuals: Floats, statistics: Floats) -> Flags:
+        """Whether the leading terms of the permutation distribution's Edgeworth series matter."""
+        n = residuals.shape[1]
+        variance, skewness, kurtosis = (a * b for a, b in zip(self._shape, _shape(residuals), strict=True))
+        z_squared = statistics**2 / (n * variance)
+        return (kurtosis * z_squared**2 / 24 + skewness**2 * z_squared**3 / 72) / n > _NEGLIGIBLE
+
+    def saddlepoint(self, residuals: Floats, statistics: Floats, smallest: Floats) -> Floats:
+        """The same probability for every row, floored at ``smallest``, below which no work is spent."""
         levels, level_counts, counts = self._levels, self._level_counts, self._counts
         lengths = np.sqrt(np.vecdot(residuals, residuals))
         atoms = np.add.reduceat(np.sort(residuals, axis=1), self._starts, axis=1) / (counts * lengths[:, None])
@@ -48,6 +65,15 @@ class PermutationTest:
         p = np.empty(len(z))
         _both_tails(levels, level_counts, np.ascontiguousarray(atoms), counts, z, smoothing, smallest + 1e-300, p)
         return np.clip(p, smallest, 1.0)
+
+
+def _shape(vectors: Floats) -> tuple[Floats, Floats, Floats]:
+    """The variance, skewness and size of the excess kurtosis of centred vectors."""
+    n, squares = vectors.shape[-1], vectors * vectors
+    variance = squares.mean(axis=-1)
+    skewness = np.vecdot(squares, vectors) / (n * variance**1.5)
+    # The added constant stands for the higher moments, which matter when the fourth happens to vanish.
+    return variance, skewness, np.abs(np.vecdot(squares, squares) / (n * variance**2) - 3) + 0.3
 
 
 def _exposure_atoms(exposure: Floats) -> tuple[Floats, Floats]:

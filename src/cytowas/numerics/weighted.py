@@ -4,6 +4,8 @@
 depends on another row.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cytowas.numerics import Flags, Floats
@@ -57,22 +59,40 @@ def bisquare_weights(standardised: Floats, cutoff: float) -> Floats:
     return np.square(np.maximum(1.0 - np.square(standardised / cutoff), 0.0))
 
 
-def huber_regression(rows: Floats, design: Floats, rounds: int) -> Floats:
-    """Huber's M-estimate as ``MASS::rlm`` computes it: (responses, terms). Missing values are skipped.
+class HuberFit(NamedTuple):
+    """Each row's estimate (responses, terms), with the scale and the XᵀWX of its last round."""
+
+    coefficients: Floats
+    scale: Floats
+    grams: Floats
+
+
+def fit_huber(rows: Floats, design: Floats, rounds: int) -> HuberFit:
+    """Huber's M-estimate as ``MASS::rlm`` computes it. Missing values are skipped.
 
     From least squares, reweight until the residuals change by under 1e-4 of their length.
     """
     values, observed = split_missing(rows)
-    coefficients = solve_each(observed_grams(design, observed), values @ design)
-    residuals = (values - coefficients @ design.T) * observed
-    moving = np.arange(len(rows))
+    n_rows, terms = len(rows), design.shape[1]
+    start = solve_each(observed_grams(design, observed), values @ design)
+    fit = HuberFit(start, np.empty(n_rows), np.empty((n_rows, terms, terms)))
+    residuals = (values - start @ design.T) * observed
+    moving = np.arange(n_rows)
     for _ in range(rounds):
-        weights = huber_weights(residuals / robust_scale(residuals, observed)) * observed
-        coefficients[moving] = solve_each(weighted_grams(design, weights), (weights * values) @ design)
-        previous, residuals = residuals, (values - coefficients[moving] @ design.T) * observed
+        scale = robust_scale(residuals, observed)
+        weights = huber_weights(residuals / scale) * observed
+        grams = weighted_grams(design, weights)
+        coefficients = solve_each(grams, (weights * values) @ design)
+        fit.coefficients[moving], fit.scale[moving], fit.grams[moving] = coefficients, scale[:, 0], grams
+        previous, residuals = residuals, (values - coefficients @ design.T) * observed
         change = residuals - previous
         going = np.vecdot(change, change) > 1e-8 * np.maximum(np.vecdot(previous, previous), 1e-20)
         if not going.any():
             break
         moving, values, observed, residuals = moving[going], values[going], observed[going], residuals[going]
-    return coefficients
+    return fit
+
+
+def huber_regression(rows: Floats, design: Floats, rounds: int) -> Floats:
+    """The coefficients of :func:`fit_huber`."""
+    return fit_huber(rows, design, rounds).coefficients

@@ -1,0 +1,88 @@
+"""What ``--test`` names: terms, coefficients or contrasts. They become the design's last columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+from formulaic.utils.constraints import LinearConstraints
+
+from cytowas.errors import InputError, listing
+from cytowas.numerics.least_squares import independent_columns
+
+_LABEL = re.compile(r"\s*(\w[\w .-]*?)\s*=(?!\s*0\s*$)(.*)", re.DOTALL)
+_WRAPPED = re.compile(r"[\w.]+\(([^,()*+/-]+)(?:,[^\[\]]*)?\)")
+
+
+class Tested(NamedTuple):
+    """The model's columns, rewritten so that the coefficients of the last ``count`` are what is tested."""
+
+    columns: pd.DataFrame
+    count: int  # type: ignore[assignment]
+    label: str
+
+
+def move_to_end(
+    columns: pd.DataFrame, test: str, terms: Mapping[str, Sequence[str]], baselines: Sequence[str]
+) -> Tested:
+    """Reparametrise the model for a test, without changing what it can fit.
+
+    ``terms`` has each term's columns, and ``baselines`` the names that baseline levels would have as
+    columns. ``test`` is a comma-separated list, tested jointly, and may start with ``label =``.
+    """
+    named = _LABEL.fullmatch(test)
+    contrasts = _parse(named[2] if named else test, columns.columns, terms, baselines)
+    contrasts = contrasts.iloc[independent_columns(contrasts.to_numpy().T)]
+    if contrasts.empty:
+        raise InputError(f"Cannot test {test}: it is the baseline, or cancels out. Choose another with --baseline.")
+    if named and len(contrasts) == 1:
+        contrasts.index = [named[1]]
+
+    # New coefficients: the contrasts, and those of the old ones that the contrasts leave free.
+    identity = pd.DataFrame(np.eye(columns.shape[1]), columns.columns, columns.columns)
+    both = pd.concat([contrasts, identity])
+    change = pd.concat([both.iloc[independent_columns(both.to_numpy().T)[len(contrasts) :]], contrasts])
+    rewritten = pd.DataFrame(columns.to_numpy() @ np.linalg.inv(change), columns.index, change.index)
+    return Tested(
+        rewritten, len(contrasts), named[1] if named else test.strip() if len(contrasts) > 1 else change.index[-1]
+    )
+
+
+def _parse(test: str, names: pd.Index, terms: Mapping[str, Sequence[str]], baselines: Sequence[str]) -> pd.DataFrame:
+    """One row of weights on the coefficients for each thing tested."""
+    meanings = {**{name: [name] for name in (*baselines, *names[1:])}, **terms}
+    # A term may also go by its bare variable: age for bs(age, df=4), plate[2] for C(plate)[2].
+    spellings = {_plain(_WRAPPED.sub(r"\1", name)): name for name in meanings} | {
+        _plain(name): name for name in meanings
+    }
+    order = list(meanings)
+    known = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+    coded = re.sub(
+        rf"(?<![\w.])({known})(?![\w.\[])", lambda match: f"_c{order.index(spellings[match[1]])}", _plain(test)
+    )
+
+    rows: dict[str, pd.Series] = {}
+    for piece in coded.split(","):
+        mentioned = {symbol: order[int(symbol[2:])] for symbol in re.findall(r"\b_c\d+\b", piece)}
+        if piece in mentioned:
+            rows |= {name: pd.Series({name: 1.0}) for name in meanings[mentioned[piece]]}
+            continue
+        try:
+            single = {symbol: meanings[name][0] for symbol, name in mentioned.items() if len(meanings[name]) == 1}
+            parsed = LinearConstraints.from_spec(piece, list(single))
+            if not single or parsed.constraint_values.any():
+                raise ValueError(piece)
+        except (FormulaicError, KeyError, ValueError, RuntimeError, ZeroDivisionError):
+            raise InputError(
+                f"Cannot test {test}. Name a term ({listing(terms, 12)}), a coefficient ({listing(names[1:], 12)}) "
+                "or a difference between coefficients."
+            ) from None
+        label = re.sub(r"\b_c(\d+)\b", lambda match: order[int(match[1])], re.sub(r"(?<=.)([-+])", r" \1 ", piece))
+        rows[label] = pd.Series(parsed.constraint_matrix[0], list(single.values())).groupby(level=0).sum()
+    return pd.DataFrame(rows).T.reindex(columns=names).fillna(0.0)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s`]", "", name.replace("[T.", "[")).casefold()

@@ -1,0 +1,52 @@
+"""Selects samples by an expression in the sample sheet's columns."""
+
+import ast
+import re
+
+import pandas as pd
+
+from cytowas import journal
+from cytowas.errors import InputError, listing
+from cytowas.io.tables import typed
+from cytowas.model.columns import alias_columns
+from cytowas.model.variables import check_cells
+
+_COMPARISONS_ONLY = (
+    *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Name, ast.Constant, ast.List, ast.Tuple),
+    *(ast.boolop, ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
+)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+
+
+def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
+    """The rows for which an expression such as ``age >= 50 and sex == 'f'`` holds.
+
+    Text is compared without regard to case. A sample that lacks one of the values is left out.
+    """
+    text, used = alias_columns(expression, list(sheet.columns), "The subset")
+    data = pd.DataFrame({alias: typed(sheet[name]) for alias, name in used.items()}, sheet.index)
+    for alias, name in used.items():
+        check_cells(data[alias].rename(name))
+    words = data.columns[~data.dtypes.map(pd.api.types.is_numeric_dtype).astype(bool)]
+    data = data.assign(**{alias: data[alias].astype(str).str.casefold() for alias in words})
+    text = _QUOTED.sub(lambda match: match[0].casefold(), text).strip()
+    for value in _QUOTED.findall(text):
+        if not data[words].isin([value[1:-1]]).any(axis=None):
+            seen = listing(data[words].stack().dropna().unique(), 10)
+            raise InputError(f"The subset has {value}, which is not a text value of its columns (those are: {seen}).")
+    try:
+        if not all(isinstance(node, _COMPARISONS_ONLY) for node in ast.walk(ast.parse(text, mode="eval"))):
+            raise ValueError("only comparisons of columns and values are allowed")
+        chosen = data.eval(text, engine="python")
+        if not pd.api.types.is_bool_dtype(chosen):
+            raise ValueError("it is not a condition")
+    except (SyntaxError, TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(
+            f"Cannot use the subset {expression!r} ({error.args[0]}). Write it as in \"age >= 50 and sex == 'f'\"."
+        ) from error
+    chosen &= data.notna().all(axis=1)
+    if not chosen.any():
+        raise InputError(f"No sample is in the subset {expression!r}.")
+    journal.count("samples_outside_subset", (~chosen).sum())
+    journal.note(f"Kept the {chosen.sum():,} of {len(chosen):,} samples with {expression}.")
+    return sheet[chosen]

@@ -1,0 +1,59 @@
+"""Per-row defences against outliers: Huber's regression, and winsorising."""
+
+import numpy as np
+
+from cytowas.numerics import Floats
+from cytowas.numerics.least_squares import RowFits, fit_rows
+from cytowas.numerics.weighted import HUBER, fit_huber
+
+_ROUNDS = 20
+# Many passes are made over the rows, so they are taken few enough at a time to stay in cache.
+_VALUES_AT_ONCE = 2**16
+
+
+def fit_robust_rows(block: Floats, basis: Floats) -> RowFits:
+    """As :func:`~cytowas.numerics.least_squares.fit_rows`, by limma's robust fit.
+
+    The variance is the square of the residuals' robust scale, and the design's information is that
+    of the last weighted fit.
+    """
+    fits = fit_rows(block, basis)
+    for rows in _pieces(fits, block):
+        huber = fit_huber(block[rows], basis, _ROUNDS)
+        factor = np.linalg.cholesky(huber.grams + 1e-14 * np.eye(basis.shape[1]))
+        fits.coordinates[rows], fits.last_pivot[rows] = huber.coefficients, factor[:, -1, -1]
+        fits.effects[rows] = np.vecdot(factor.mT, huber.coefficients[:, None, :]) * (fits.effects[rows] != 0)
+        fits.rss[rows] = huber.scale**2 * fits.df[rows]
+    return fits
+
+
+def pseudo_observations(block: Floats, basis: Floats) -> Floats:
+    """Values on which least squares gives Huber's estimate along with its proper standard error.
+
+    They are the robust fit plus its clipped residuals, stretched to make up for the clipping
+    (Huber 1981, section 7.10).
+    """
+    fits, pseudo = fit_rows(block, basis), block.copy()
+    for rows in _pieces(fits, block):
+        huber = fit_huber(block[rows], basis, _ROUNDS)
+        fitted, limit = huber.coefficients @ basis.T, HUBER * huber.scale[:, None]
+        residuals, n = block[rows] - fitted, fits.n[rows]
+        unclipped = np.maximum((np.abs(residuals) <= limit).sum(axis=1), 1) / n
+        stretch = (1 + basis.shape[1] / n * (1 - unclipped) / unclipped) / unclipped
+        pseudo[rows] = fitted + np.clip(residuals, -limit, limit) * stretch[:, None]
+    return pseudo
+
+
+def winsorised(block: Floats, share: float) -> Floats:
+    """Each row clipped to its own quantiles at ``share`` and 1 − ``share``."""
+    ordered = np.sort(block, axis=1)
+    ranks = np.maximum(np.isfinite(block).sum(axis=1, keepdims=True) - 1, 0) * np.array([share, 1 - share])
+    below, above = (np.take_along_axis(ordered, rank.astype(int), axis=1) for rank in (np.floor(ranks), np.ceil(ranks)))
+    limits = below + (above - below) * (ranks % 1)
+    return np.clip(block, limits[:, :1], limits[:, 1:])
+
+
+def _pieces(fits: RowFits, block: Floats) -> list[np.ndarray]:
+    rows = np.flatnonzero((fits.rss > 0) & (fits.df > 0) & (fits.last_pivot > 0))
+    size = _VALUES_AT_ONCE // block.shape[1] + 1
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
