@@ -1,6 +1,8 @@
 """``cytowas.deconvolve``."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -8,9 +10,11 @@ import pandas as pd
 from cytowas.api.result import Result, running
 from cytowas.deconvolution.catalogue import PanelSource, candidates, choose
 from cytowas.deconvolution.composition import Composition, estimate_composition
+from cytowas.deconvolution.hierarchy import divide
 from cytowas.deconvolution.panel import Panel
 from cytowas.io import Source
-from cytowas.io.betas import read_betas
+from cytowas.io.betas import MIN_DEPTH, read_betas
+from cytowas.matrix.executor import using_threads
 from cytowas.options import Method, Values, check_choice
 
 if TYPE_CHECKING:
@@ -29,6 +33,16 @@ class DeconvolutionResult(Result):
     def fractions(self) -> pd.DataFrame:
         """Samples × cell types, in the panel's order. Missing for a sample with too few markers."""
         return self._composition.fractions
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """A row for each sample and ``cell_type``: its ``fraction``, and the 90% interval ``lower`` to ``upper``.
+
+        With a cross-validated panel from :func:`cytowas.build_panel`, the intervals cover differences between
+        donors. With means alone they cover only noise at single markers, and are too narrow.
+        """
+        with using_threads(self.run.arguments["threads"]):
+            return self._composition.intervals
 
     @property
     def diagnostics(self) -> pd.DataFrame:
@@ -58,10 +72,16 @@ class DeconvolutionResult(Result):
         return composition.plot_fit(style.axes(ax), self.diagnostics)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"fractions.csv": self.fractions, "diagnostics.csv": self.diagnostics}
+        return {"fractions.csv": self.fractions, "diagnostics.csv": self.diagnostics, "intervals.csv": self.intervals}
 
     def _summary(self) -> dict[str, Any]:
-        return {"samples": len(self.fractions), "panel": self.panel.name, "method": self._composition.method}
+        composition = self._composition
+        return {
+            "samples": len(self.fractions),
+            "panel": self.panel.name,
+            "method": composition.method,
+            "intervals": "90%, cross-validated" if composition.calibrated else "90%, marker noise only",
+        }
 
     def _page(self) -> "Page":
         from cytowas.report.composition import deconvolution_page
@@ -74,7 +94,10 @@ def deconvolve(
     *,
     panel: PanelSource = "auto",
     method: Method = "auto",
+    within: Mapping[str, PanelSource] | None = None,
     values: Values = "beta",
+    annotation: Source | None = None,
+    min_depth: int = MIN_DEPTH,
     threads: int | None = None,
 ) -> DeconvolutionResult:
     """Estimate each sample's cell fractions.
@@ -85,13 +108,19 @@ def deconvolve(
         CpGs × samples: a data frame, or a CSV, TSV or Parquet file. Each sample is fitted on the
         markers that it has, so one sample never changes another's fractions.
     panel
-        ``"auto"`` for the embedded six-type blood panel that suits the array, a catalogue name, or a
-        table of mean beta values, CpGs × cell types.
+        ``"auto"`` for the embedded six-type blood panel that suits the array, a catalogue name, a
+        folder or panel from :func:`cytowas.build_panel`, or a table of mean beta values, CpGs × cell types.
     method
-        ``"auto"`` is robust to failed probes and to a mismatch in preprocessing, and sums to 1.
+        ``"auto"`` is robust to failed probes and to a mismatch in preprocessing, and sums to 1. It uses
+        the covariance that a built panel carries.
         ``"houseman"`` (w ≥ 0, Σw ≤ 1) and ``"nnls"`` equal minfi; ``"rpc"`` and ``"cbs"`` equal EpiDISH.
+    within
+        Cell types to divide further, each with the panel that does it, as in ``{"Immune": "epidish-blood-7"}``.
     values
         What ``betas`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
+    annotation, min_depth
+        For sequencing: the positions that name the CpGs, and the fewest reads behind a value. Each value
+        is weighted by its precision.
     threads
         By default, all available.
 
@@ -100,9 +129,12 @@ def deconvolve(
     InputError
         If the input cannot be used, or has too few markers to tell the cell types apart.
     """
-    with running("deconvolve", locals()) as run:
+    with running("deconvolve", locals() | {"within": list((within or {}).items())}) as run:
         check_choice("method", method, Method)
-        panels = candidates(panel)
-        needed = pd.Index([]).append([option.means.index for option in panels])
-        matrix = read_betas(betas, values=values, only=needed)
-        return DeconvolutionResult(run, estimate_composition(matrix, choose(panels, matrix.cpgs), method))
+        panels, inner = candidates(panel), {part: candidates(source) for part, source in (within or {}).items()}
+        needed = pd.Index([]).append([option.means.index for option in chain(panels, *inner.values())])
+        matrix = read_betas(betas, values=values, only=needed, annotation=annotation, min_depth=min_depth)
+        composition = estimate_composition(matrix, choose(panels, matrix.cpgs), method)
+        for part, options in inner.items():
+            composition = divide(matrix, composition, part, choose(options, matrix.cpgs))
+        return DeconvolutionResult(run, composition)

@@ -1,29 +1,96 @@
 """``cytowas panel``."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import cytowas
+from cytowas import options
+from cytowas.cli import shared
 
-app = typer.Typer(no_args_is_help=True, help="Marker panels.")
+app = typer.Typer(no_args_is_help=True, help="Marker panels: list, build and evaluate them.")
+
+_PANEL = "A name from 'cytowas panel list', a folder from 'panel build', or a table of means."
+_SORTED = "CpGs × purified samples, or a folder with betas.* and samples.*."
+Sheet = Annotated[Path | None, typer.Option(metavar="FILE", help="The sheet of the purified samples.")]
+CellType = Annotated[str, typer.Option(metavar="COLUMN", help="The sheet's column of cell types.")]
+Truth = Annotated[Path | None, typer.Option(metavar="FILE", help="Their measured fractions or percentages.")]
 
 
 @app.command("list")
 def list_panels() -> None:
-    """List the panels that work by name."""
-    from cytowas.deconvolution.catalogue import EMBEDDED
+    """List the panels that work by name. Those not embedded are downloaded on first use."""
+    from cytowas.deconvolution.catalogue import listed
 
-    for panel in map(cytowas.load_panel, EMBEDDED):
-        print(f"{panel.name:<14}{len(panel.cell_types):>3} types {len(panel.means):>5} CpGs  {panel.description}")
+    table = listed().reset_index()
+    rows = [list(table.columns.str.upper()), *table.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 @app.command()
-def show(panel: Annotated[str, typer.Argument(help="A name from 'cytowas panel list', or a table of means.")]) -> None:
+def show(panel: Annotated[str, typer.Argument(help=_PANEL)]) -> None:
     """Describe a panel: its cell types, markers and sources."""
     loaded = cytowas.load_panel(panel)
     markers = loaded.marks.value_counts().reindex(loaded.cell_types, fill_value=0)
     print(f"{loaded.name}: {loaded.description or 'a table of means'}, {len(loaded.means):,} CpGs")
     print("Markers by cell type: " + ", ".join(f"{name} {n}" for name, n in markers.items()))
+    if loaded.noise is not None:
+        print(f"Carries its replicates' covariance, with {loaded.noise.shape[1] - 1} factors")
+    print("Intervals: " + ("marker noise only" if loaded.calibration is None else "calibrated by cross-validation"))
     for citation in loaded.citations:
         print(f"Source: {citation.full}")
+
+
+@app.command()
+def build(
+    sorted: Annotated[Path, typer.Argument(metavar="SORTED", help=_SORTED)],
+    output: shared.Output,
+    samples: Sheet = None,
+    cell_type: CellType = "cell_type",
+    donor: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its column of donors; by default donor.")] = None,
+    select: Annotated[options.Select, typer.Option(help="How to choose the markers.")] = "auto",
+    size: Annotated[list[int] | None, typer.Option(metavar="N", help="Markers; repeat it to compare sizes.")] = None,
+    probes: Annotated[Path | None, typer.Option(metavar="FILE", help="Choose only among these CpGs.")] = None,
+    shared_with: Annotated[Path | None, typer.Option(metavar="BETAS", help="Choose only this study's CpGs.")] = None,
+    train: Annotated[Path | None, typer.Option(metavar="BETAS", help="Mixtures to train IDOL and score on.")] = None,
+    truth: Truth = None,
+    iterations: Annotated[int, typer.Option(metavar="N", help="IDOL's iterations at each size.")] = 500,
+    delta: Annotated[float, typer.Option(metavar="X", help="IDOL's weight on RMSE, against R².")] = 0.5,
+    tolerance: Annotated[
+        float, typer.Option(metavar="X", help="Share of RMSE IDOL gives up for a smaller size.")
+    ] = 0.05,
+    candidates: Annotated[int, typer.Option(metavar="N", help="IDOL's candidates for each type.")] = 300,
+    folds: Annotated[int, typer.Option(metavar="N", help="Folds of cross-validation; 0 for none.")] = 5,
+    values: shared.Values = "beta",
+    seed: shared.Seed = 0,
+    report: shared.Report = True,
+    threads: shared.Threads = None,
+) -> None:
+    """Build a panel from purified samples, and cross-validate it."""
+    arguments = {name: value for name, value in locals().items() if name not in ("output", "report")}
+    shared.save(cytowas.build_panel(**arguments), output, report)
+
+
+@app.command()
+def evaluate(
+    panels: Annotated[list[str], typer.Argument(metavar="PANEL...", help=_PANEL)],
+    output: shared.Output,
+    betas: Annotated[Path | None, typer.Option(metavar="FILE", help="Mixed samples to deconvolve.")] = None,
+    truth: Truth = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its validation sets; by default set.")] = None,
+    sorted: Annotated[Path | None, typer.Option(metavar="FILE", help=_SORTED)] = None,
+    samples: Sheet = None,
+    cell_type: CellType = "cell_type",
+    method: shared.Method = "auto",
+    permutations: Annotated[int, typer.Option(metavar="N", help="For the test of a difference in DSC.")] = 9999,
+    values: shared.Values = "beta",
+    seed: shared.Seed = 0,
+    report: shared.Report = True,
+    threads: shared.Threads = None,
+) -> None:
+    """Compare panels with measured fractions, with each other, and on purified samples."""
+    arguments = {name: value for name, value in locals().items() if name not in ("output", "report")}
+    shared.save(cytowas.evaluate_panel(**arguments), output, report)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from cytowas import journal
+from cytowas.deconvolution.folder import MANIFEST, read_folder
 from cytowas.deconvolution.panel import Panel
 from cytowas.deconvolution.published import load_published, published
 from cytowas.errors import InputError
@@ -40,17 +41,17 @@ _EPIC_SHARE = 0.7
 
 
 def load_panel(panel: PanelSource) -> Panel:
-    """A panel from its catalogue name, or from a table of mean betas (CpGs × cell types)."""
+    """A panel from its catalogue name, a folder that ``build_panel`` saved, or a table of means (CpGs × types)."""
     if isinstance(panel, Panel):
         return panel
     if isinstance(panel, str) and panel.lower() in EMBEDDED:
         return _embedded(panel.lower())
-    if isinstance(panel, str) and panel.lower() in published().index and not as_path(panel).is_file():
+    if isinstance(panel, str) and panel.lower() in published().index and not _is_local(as_path(panel)):
         return load_published(panel.lower())
     if isinstance(panel, str | os.PathLike) and not as_path(panel).exists():
-        raise InputError(
-            f"The panel {panel} is neither a file nor one of {', '.join([*EMBEDDED, *published().index])}."
-        )
+        raise InputError(f"The panel {panel} is neither a file nor one of {', '.join(listed().index)}.")
+    if isinstance(panel, str | os.PathLike) and as_path(panel).is_dir() and as_path(panel).suffix != ".zarr":
+        return read_folder(as_path(panel))
     name = Path(describe(panel, "the panel")).name
     return Panel.from_means(name, read_betas(panel, values=None, role="the panel").to_frame())
 
@@ -74,6 +75,21 @@ def choose(panels: list[Panel], cpgs: pd.Index) -> Panel:
         "EPIC panel's."
     )
     return chosen
+
+
+def _is_local(path: Path) -> bool:
+    """A user's own panel called ``brain`` comes before the published one; a folder of other files does not."""
+    return path.is_file() or (path / MANIFEST).is_file()
+
+
+def listed() -> pd.DataFrame:
+    """The panels that work by name, with their ``tissue``, ``array``, ``licence`` and ``citation``."""
+    rows = {
+        name: (*description.removesuffix(" array").rsplit(", ", 1), "New BSD, embedded", citations[0].short)
+        for name, (description, citations) in EMBEDDED.items()
+    }
+    columns = ["tissue", "array", "licence", "citation"]
+    return pd.concat([pd.DataFrame(rows, columns).T, published()[columns]]).rename_axis("name")
 
 
 @cache

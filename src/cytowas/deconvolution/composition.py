@@ -1,25 +1,31 @@
 """Estimates every sample's cell fractions, with diagnostics."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.deconvolution.estimators import ESTIMATORS
-from cytowas.deconvolution.markers import Coverage, find_markers
+from cytowas.deconvolution.fitting import Fitter, statement
+from cytowas.deconvolution.markers import Coverage, Markers, find_markers, marker_depth
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import counted, listing
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
-from cytowas.numerics import Flags, Floats
+from cytowas.numerics import Flags, Floats, Integers
 from cytowas.options import Method
 
 POOR_FIT = 0.14
 """Fit errors above this are flagged."""
+LEVEL = 0.9
+"""The share of true fractions that intervals are meant to cover."""
+_NORMAL_MULTIPLE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _CHUNK_VALUES = 2**18
 
 
@@ -35,6 +41,8 @@ class Composition:
     """Per cell type: ``markers`` in the panel, and those ``present`` in the data."""
     panel: Panel
     method: Method
+    standard_errors: Callable[[], Floats] = field(repr=False)
+    """Computes them, (samples, types). Most callers need none, and they cost more than the fractions."""
 
     @property
     def methods(self) -> list[Statement]:
@@ -44,47 +52,100 @@ class Composition:
             f"The reference was {panel.name} ({', '.join(panel.cell_types)}), with "
             f"{self.coverage['present'].sum():,} of its {len(panel.means):,} marker CpGs present"
         )
-        return [ESTIMATORS[self.method].statement, Statement(reference, panel.citations)]
+        return [statement(panel, self.method), Statement(reference, panel.citations)]
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the intervals cover differences between donors. If not, they cover only noise at single markers."""
+        return self.panel.calibration is not None and self.method in self.panel.calibration.index
+
+    @cached_property
+    def margins(self) -> pd.DataFrame:
+        """Samples × cell types: half the width of each interval, before it is cut to lie between 0 and 1."""
+        table = self.panel.calibration
+        multiple = table.loc[self.method].to_numpy() if table is not None and self.calibrated else _NORMAL_MULTIPLE
+        return pd.DataFrame(self.standard_errors() * multiple, self.fractions.index, self.fractions.columns)
+
+    @cached_property
+    def intervals(self) -> pd.DataFrame:
+        """A row for each sample and ``cell_type``: its ``fraction``, and the 90% interval ``lower`` to ``upper``."""
+        fractions, margins = self.fractions.to_numpy().ravel(), self.margins.to_numpy().ravel()
+        columns = {
+            "cell_type": np.tile(self.fractions.columns, len(self.fractions)),
+            "fraction": fractions,
+            "lower": np.clip(fractions - margins, 0, 1),
+            "upper": np.minimum(fractions + margins, np.maximum(fractions, 1)),
+        }
+        return pd.DataFrame(columns, self.fractions.index.repeat(self.fractions.shape[1]))
 
 
 def estimate_composition(matrix: BlockMatrix, panel: Panel, method: Method = "auto") -> Composition:
-    """Deconvolve each sample on the markers that it has.
+    """Deconvolve each sample on the markers that it has, weighting them by ``matrix.depth`` if there is one.
 
     Raises :class:`~cytowas.deconvolution.markers.TooFewMarkersError` if no sample has enough.
     """
     markers = find_markers(on_scale(matrix, "beta"), panel)
-    coverage, means = Coverage(panel, markers.positions), panel.means.to_numpy()[markers.positions]
+    composition, enough = fit_markers(matrix, markers, marker_depth(matrix, panel, markers), panel, method)
+    _record(composition, enough)
+    if matrix.depth is not None:
+        journal.note("Weighted each marker value by its precision, from its number of reads.")
+    return composition
+
+
+def fit_markers(
+    matrix: BlockMatrix, markers: Markers, depth: Floats | None, panel: Panel, method: Method
+) -> tuple[Composition, Flags]:
+    """The composition of the matrix's samples from these values, and which samples have enough of them."""
+    coverage, fitter = Coverage(panel, markers.positions), Fitter(panel, markers.positions, method)
+    means = fitter.means
     information = means.var(axis=1)
     complete_is_enough = not coverage.lost_types(np.ones((1, len(means)), bool)).any()
     size = _CHUNK_VALUES // max(len(means), 1) + 1
+    chunks = [slice(start, start + size) for start in range(0, len(matrix.samples), size)]
 
-    def fit(start: int) -> tuple[Any, ...]:
-        betas = markers.betas[:, start : start + size].T
+    def fit(chunk: slice) -> tuple[Any, ...]:
+        betas, reads = markers.betas[:, chunk].T, None if depth is None else depth[:, chunk].T
         missing = np.isnan(betas)
         if missing.any():
             enough, used = ~coverage.lost_types(~missing).any(axis=1), len(means) - missing.sum(axis=1)
         else:
             enough, used = np.full(len(betas), complete_is_enough), np.full(len(betas), len(means))
-        fractions = np.full((len(betas), means.shape[1]), np.nan)
+        fractions, kept = np.full((len(betas), means.shape[1]), np.nan), slice(None) if enough.all() else enough
         if enough.any():
-            fractions[enough] = ESTIMATORS[method].estimate(betas if enough.all() else betas[enough], means)
+            fractions[kept] = fitter.fractions(betas[kept], None if reads is None else reads[kept])
         errors = _fit_errors(betas, missing, np.matmul(fractions, means.T, out=np.empty_like(betas)), information)
+        if reads is not None:
+            # Few reads are no sign of the wrong tissue, so the error that they explain is taken off.
+            typical = np.sqrt(2 / np.pi * fitter.sampling_variance(fractions, reads))
+            explained = _fit_errors(np.zeros_like(betas), missing, typical, information)
+            errors = np.sqrt(np.maximum(errors**2 - explained**2, 0.0))
         return fractions, errors, used, enough, ~missing.all(axis=0, keepdims=True)
 
-    parts = map_in_order(fit, range(0, len(matrix.samples), size), "Deconvolving")
+    parts = map_in_order(fit, chunks, "Deconvolving")
     fractions, errors, used, enough, present = map(np.concatenate, zip(*parts, strict=True))
     if not enough.any():
         raise coverage.refusal(~np.isnan(markers.betas[:, used.argmax()]), matrix.cpgs)
-
     composition = Composition(
         pd.DataFrame(fractions, matrix.samples, panel.means.columns),
         pd.DataFrame({"markers": used, "fit_error": errors, "poor_fit": ~(errors <= POOR_FIT)}, matrix.samples),
         coverage.table(present.sum(axis=0) > 0),
         panel,
         method,
+        partial(_standard_errors, fitter, markers.betas, depth, fractions, size),
     )
-    _record(composition, enough)
-    return composition
+    return composition, enough
+
+
+def _standard_errors(fitter: Fitter, betas: Floats, depth: Floats | None, fractions: Floats, size: int) -> Floats:
+    def of_chunk(samples: Integers) -> Floats:
+        reads = None if depth is None else depth[:, samples].T
+        return fitter.standard_errors(betas[:, samples].T, fractions[samples], reads)
+
+    errors, fitted = np.full(fractions.shape, np.nan), np.flatnonzero(~np.isnan(fractions[:, 0]))
+    chunks = [fitted[start : start + size] for start in range(0, len(fitted), size)]
+    for samples, part in zip(chunks, map_in_order(of_chunk, chunks), strict=True):
+        errors[samples] = part
+    return errors
 
 
 def _fit_errors(betas: Floats, missing: Flags, fitted: Floats, information: Floats) -> Floats:

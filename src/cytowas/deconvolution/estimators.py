@@ -1,7 +1,8 @@
 """The estimators of cell fractions.
 
 Each takes ``betas`` (samples, markers), which may have missing values, and ``means`` (markers, types),
-and returns fractions (samples, types). No sample's fractions depend on another sample.
+and returns fractions (samples, types). No sample's fractions depend on another sample. The optional
+``precision`` (samples, markers) is each value's weight: 1 for an array's, and less for a noisier one.
 """
 
 from collections.abc import Callable
@@ -29,40 +30,46 @@ _ANCHOR_STRENGTH = 10.0
 _SMALLEST_NOISE = 0.002
 
 
-def houseman(betas: Floats, means: Floats) -> Floats:
+def houseman(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats:
     """Least squares with w ≥ 0 and Σw ≤ 1."""
     from cytowas.numerics.constrained import solve_nonnegative
 
-    return solve_nonnegative(*_normal_equations(betas, means), "at_most_one")
+    return solve_nonnegative(*_normal_equations(betas, means, precision), "at_most_one")
 
 
-def nnls(betas: Floats, means: Floats) -> Floats:
+def nnls(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats:
     """Least squares with w ≥ 0. Unlike minfi, this keeps the constraint when there are two types."""
     from cytowas.numerics.constrained import solve_nonnegative
 
-    return solve_nonnegative(*_normal_equations(betas, means))
+    return solve_nonnegative(*_normal_equations(betas, means, precision))
 
 
-def rpc(betas: Floats, means: Floats) -> Floats:
+def rpc(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats:
     """Huber regression with an intercept, clipped at 0 and scaled to sum to 1."""
-    return _shares(huber_regression(betas, np.column_stack([means, np.ones(len(means))]), rounds=50)[:, :-1])
+    design = np.column_stack([means, np.ones(len(means))])
+    if precision is None:
+        return shares(huber_regression(betas, design, rounds=50)[:, :-1])
+    whitened = ((sample * root, design * root[:, None]) for sample, root in zip(betas, np.sqrt(precision), strict=True))
+    return shares(np.vstack([huber_regression(y[None], x, rounds=50) for y, x in whitened])[:, :-1])
 
 
-def cbs(betas: Floats, means: Floats) -> Floats:
+def cbs(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats:
     """Linear ν-SVR, clipped and scaled; each sample keeps the ν that reconstructs it best."""
     # EpiDISH's answers carry libsvm's stopping error of about 1e-3, so only libsvm reproduces them.
     from sklearn.svm import NuSVR
 
-    def estimate(sample: Floats) -> Floats:
-        x, y = means[~np.isnan(sample)], sample[~np.isnan(sample)]
-        models = (NuSVR(kernel="linear", nu=nu).fit(_standardise(x), _standardise(y)) for nu in (0.25, 0.5, 0.75))
-        fits = _shares(np.vstack([model.coef_ for model in models]))
+    def estimate(sample: int) -> Floats:
+        seen = ~np.isnan(betas[sample])
+        # The loss is linear in a residual, so a value's weight is the root of its precision.
+        x, y, root = means[seen], betas[sample, seen], None if precision is None else np.sqrt(precision[sample, seen])
+        models = (NuSVR(kernel="linear", nu=nu).fit(_standardise(x), _standardise(y), root) for nu in (0.25, 0.5, 0.75))
+        fits = shares(np.vstack([model.coef_ for model in models]))
         return fits[np.nan_to_num(np.linalg.norm(y - fits @ x.T, axis=1), nan=np.inf).argmin()]
 
-    return np.array(list(map_in_order(estimate, list(betas), "Support-vector regression")))
+    return np.array(list(map_in_order(estimate, range(len(betas)), "Support-vector regression")))
 
 
-def calibrated(betas: Floats, means: Floats) -> Floats:
+def calibrated(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats:
     """Robust regression that also fits each sample's offset and scale, as far as the panel identifies them.
 
     The model is betas = offset + scale × (means @ fractions). Two anchors, imaginary markers that are 0
@@ -77,7 +84,8 @@ def calibrated(betas: Floats, means: Floats) -> Floats:
     at_zero, at_one = np.eye(design.shape[1])[-1], np.ones(design.shape[1])
     anchor_gram = np.outer(at_zero, at_zero) + np.outer(at_one, at_one)
 
-    weights, noise = observed * 1.0, np.full((len(betas), 1), 0.05)
+    prior = observed if precision is None else observed * precision
+    weights, noise = prior * 1.0, np.full((len(betas), 1), 0.05)
     slopes: Floats = np.ones(means.shape[1])
     for finished in range(_HUBER_ROUNDS + _BISQUARE_ROUNDS + 1):
         pull = _ANCHOR_STRENGTH * noise**2 * weights.sum(axis=1, keepdims=True)
@@ -90,17 +98,21 @@ def calibrated(betas: Floats, means: Floats) -> Floats:
         if finished == _HUBER_ROUNDS + _BISQUARE_ROUNDS:
             break
         residuals = values - np.hstack([slopes, base - np.vecdot(per_slope, slopes)[:, None]]) @ design.T
+        if precision is not None:
+            residuals *= np.sqrt(precision)
         noise = np.maximum(robust_scale(residuals, observed), _SMALLEST_NOISE)
         residuals /= noise
         weights = (
             huber_weights(residuals) if finished < _HUBER_ROUNDS else bisquare_weights(residuals, _BISQUARE_CUTOFF)
         )
-        weights *= observed
-    return _shares(slopes)
+        weights *= prior
+    return shares(slopes)
 
 
-def _normal_equations(betas: Floats, means: Floats) -> tuple[Floats, Floats]:
+def _normal_equations(betas: Floats, means: Floats, precision: Floats | None) -> tuple[Floats, Floats]:
     values, observed = split_missing(betas)
+    if precision is not None:
+        return weighted_grams(means, observed * precision), (values * precision) @ means
     return observed_grams(means, observed), values @ means
 
 
@@ -108,7 +120,7 @@ def _standardise(columns: Floats) -> Floats:
     return (columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0, ddof=1), 1e-12)
 
 
-def _shares(coefficients: Floats) -> Floats:
+def shares(coefficients: Floats) -> Floats:
     """Clip at 0 and scale to sum to 1. A sample with no positive coefficient has no fractions."""
     positive = np.maximum(coefficients, 0.0)
     total = positive.sum(axis=1, keepdims=True)
@@ -118,7 +130,7 @@ def _shares(coefficients: Floats) -> Floats:
 class Estimator(NamedTuple):
     """An estimator, and how a methods paragraph describes it."""
 
-    estimate: Callable[[Floats, Floats], Floats]
+    estimate: Callable[..., Floats]
     statement: Statement
 
 

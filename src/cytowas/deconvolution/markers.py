@@ -33,15 +33,28 @@ class Markers(NamedTuple):
 
 def find_markers(betas: BlockMatrix, panel: Panel) -> Markers:
     """Read only the panel's rows of a matrix of beta values."""
-    in_panel = panel.means.index.get_indexer(base_names(betas.cpgs))
-    rows = np.flatnonzero(in_panel >= 0)
-    positions, values = in_panel[rows], betas.read(rows)
+    rows, positions = _locate(betas, panel)
+    values = betas.read(rows)
     if replicates := len(rows) - len(np.unique(positions)):
         averaged = pd.DataFrame(values).groupby(positions).mean()
         positions, values = averaged.index.to_numpy(), averaged.to_numpy()
         journal.note(f"Averaged {counted(replicates, 'replicate probe')} into their markers.")
     journal.count("replicate_probes_averaged", replicates)
     return Markers(positions, values)
+
+
+def marker_depth(matrix: BlockMatrix, panel: Panel, markers: Markers) -> Floats | None:
+    """For sequencing, the reads behind ``markers.betas``."""
+    if matrix.depth is None:
+        return None
+    rows, positions = _locate(matrix, panel)
+    return pd.DataFrame(matrix.depth.read(rows)).groupby(positions).sum().loc[markers.positions].to_numpy()
+
+
+def _locate(matrix: BlockMatrix, panel: Panel) -> tuple[Integers, Integers]:
+    """The matrix's rows that are markers, and their rows in the panel."""
+    in_panel = panel.means.index.get_indexer(base_names(matrix.cpgs))
+    return np.flatnonzero(in_panel >= 0), in_panel[in_panel >= 0]
 
 
 class Coverage:

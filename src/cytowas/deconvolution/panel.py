@@ -1,6 +1,5 @@
 """A panel: the mean beta value of each cell type at its marker CpGs."""
 
-import re
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
+from cytowas.deconvolution.cell_types import members, standard_name
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.cpgs import base_names
 from cytowas.methods import Citation
@@ -17,11 +17,7 @@ from cytowas.numerics import Floats
 _MOST_TYPES = 200
 # With marker noise of only 0.01, a fraction's standard error would pass 0.1.
 _INSEPARABLE = 10.0
-_NESTED = {
-    r"gr|gran|granulocytes?": r"neu|neut|neutro|neutrophils?|eos|eosino|eosinophils?|bas|baso|basophils?",
-    r"lym|lymph|lymphocytes?": r"b|bcell|nk|cd[48].*",
-    r"t|tcell": r"cd[48].*|treg",
-}
+_COARSE = ("Gran", "Lymph", "Tcell")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +29,10 @@ class Panel:
     """Marker CpGs × cell types, as beta values."""
     description: str = ""
     citations: tuple[Citation, ...] = ()
+    noise: pd.DataFrame | None = None
+    """How replicates vary about the means: by marker, its own ``variance`` and then loadings on shared factors."""
+    calibration: pd.DataFrame | None = None
+    """Methods × cell types: the multiple of a standard error that held 90% of cross-validated errors."""
 
     @classmethod
     def from_means(cls, name: str, means: pd.DataFrame, citations: tuple[Citation, ...] = ()) -> Self:
@@ -64,11 +64,10 @@ class Panel:
                 f"{self.name} has {counted(n_markers, 'CpG')} and {counted(n_types, 'cell type')}. A panel has "
                 f"a column for each of 2 to {_MOST_TYPES} types, and at least as many CpGs."
             )
-        for whole, part in _NESTED.items():
-            wholes, parts = ([t for t in self.cell_types if re.fullmatch(p, t.lower())] for p in (whole, part))
-            if wholes and parts:
+        for whole in (name for name in self.cell_types if standard_name(name) in _COARSE):
+            if parts := [name for name in members(whole, self.cell_types) if name != whole]:
                 raise InputError(
-                    f"In {self.name}, {wholes[0]} includes {listing(parts)}, so their fractions cannot be "
+                    f"In {self.name}, {whole} includes {listing(parts)}, so their fractions cannot be "
                     "estimated side by side. Remove one of the two."
                 )
         error = imprecision((means.T @ means)[None])[0]

@@ -47,11 +47,16 @@ def _solve_batch(grams: Floats, moments: Floats, weights: Floats, below: bool, c
     k = moments.shape[1]
     work, free = np.empty((k + 2, k)), np.empty(k, np.int64)
     for i in range(len(moments)):
-        gram = grams[i if len(grams) > 1 else 0]
-        # The problem is convex, so a cap that the uncapped solution breaks must hold with equality.
-        for on_simplex in (False, True):
-            if (capped and (not below or _total(weights[i]) > 1.0)) if on_simplex else below:
-                _descend(gram, moments[i], weights[i], on_simplex, work, free)
+        solve_one(grams[i if len(grams) > 1 else 0], moments[i], weights[i], below, capped, work, free)
+
+
+@kernel
+def solve_one(gram: Floats, moment: Floats, w: Floats, below: bool, capped: bool, work: Floats, free: Integers) -> None:
+    """One problem, for other kernels: move ``w`` to the minimum. Its sum may be ``below`` 1, or ``capped`` at 1."""
+    # The problem is convex, so a cap that the uncapped solution breaks must hold with equality.
+    for on_simplex in (False, True):
+        if (capped and (not below or _total(w) > 1.0)) if on_simplex else below:
+            _descend(gram, moment, w, on_simplex, work, free)
 
 
 @kernel

@@ -116,6 +116,31 @@ def fit_section(composition: Composition) -> Section:
     return Section("Fit of the panel", parts)
 
 
+def plot_intervals(ax: Axes, intervals: pd.DataFrame) -> Axes:
+    """For each cell type, the samples in order of their fractions, each with its interval."""
+    groups = intervals.dropna().groupby("cell_type", sort=False)
+    for position, ((_, group), colour) in enumerate(zip(groups, colours(len(groups)), strict=True)):
+        shown = group.sort_values("fraction").iloc[:: len(group) // _NAMED_SAMPLES + 1]
+        x = position + 0.8 * ((np.arange(len(shown)) + 0.5) / len(shown) - 0.5)
+        ax.vlines(x, shown["lower"], shown["upper"], color=colour, linewidth=1, alpha=0.6)
+        ax.plot(x, shown["fraction"], ".", color=colour, markersize=3)
+    ax.set_xticks(range(len(groups)), [short(name) for name, _ in groups], rotation=90 if len(groups) > 7 else 0)
+    ax.set(ylabel="Fraction", ylim=(0, None))
+    return ax
+
+
+def _uncertainty_section(composition: Composition) -> Section:
+    covers = (
+        "The 90% intervals are calibrated on simulated mixtures of purified samples that were held out when the panel "
+        "was built. They cover differences between such donors, and widen for a sample that fits badly."
+        if composition.calibrated
+        else "The 90% intervals cover only independent noise at single markers. They leave out differences between "
+        "the reference's donors or preprocessing and yours, which are usually larger, so read them as a lower bound."
+    )
+    caption = f"Fractions with their intervals, for up to {_NAMED_SAMPLES} samples evenly spaced in rank."
+    return Section("Uncertainty", [covers, Plot((partial(plot_intervals, intervals=composition.intervals),), caption)])
+
+
 def deconvolution_page(composition: Composition) -> Page:
     """The report of ``deconvolve``."""
     fractions, panel = composition.fractions, composition.panel
@@ -138,6 +163,6 @@ def deconvolution_page(composition: Composition) -> Page:
         "Cell composition",
         f"Estimated from the panel {panel.name} by the method {composition.method}.",
         facts,
-        [Section("Composition", overview), fit_section(composition)],
+        [Section("Composition", overview), _uncertainty_section(composition), fit_section(composition)],
         [*composition.methods, Statement(f"The software was cytowas {__version__}")],
     )

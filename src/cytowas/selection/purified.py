@@ -50,6 +50,13 @@ class Purified:
         """Each sample's position in the matrix."""
         return self.matrix.samples.get_indexer(self.labels.index)
 
+    @cached_property
+    def donor_codes(self) -> Integers | None:
+        """A number for each sample's donor. A sample whose donor is unknown has one of its own."""
+        if self.donors is None:
+            return None
+        return np.where(self.donors.isna(), -1 - np.arange(len(self.donors)), pd.factorize(self.donors)[0])
+
     def subset(self, kept: Flags) -> Self:
         """Some of the samples."""
         return replace(self, labels=self.labels[kept], donors=None if self.donors is None else self.donors[kept])
@@ -65,6 +72,14 @@ class Purified:
         names = base_names(self.matrix.cpgs[rows]).rename("cpg")
         frame = pd.DataFrame(self.matrix.read(rows)[:, self.columns], names, self.labels.index)
         return frame.groupby("cpg", sort=False).mean() if names.has_duplicates else frame
+
+    def at(self, cpgs: pd.Index) -> pd.DataFrame:
+        """:meth:`betas` at these base names, in their order; missing where the matrix lacks one."""
+        found = self.matrix.cpgs.isin(cpgs)
+        # Base names of a whole array take longer than all the rest, and most arrays' names are theirs already.
+        if self.matrix.cpgs[found].nunique() < len(cpgs):
+            found = base_names(self.matrix.cpgs).isin(cpgs)
+        return self.betas(np.flatnonzero(found)).reindex(cpgs)
 
     def means(self, betas: pd.DataFrame) -> pd.DataFrame:
         """The mean of each cell type in a result of :meth:`betas`."""
@@ -91,7 +106,8 @@ def read_purified(
     only : the CpGs that are needed. Other rows may be skipped.
     """
     name = describe(source, "the purified samples")
-    if isinstance(source, str | os.PathLike) and (folder := as_path(source)).is_dir() and folder.suffix != ".zarr":
+    folder = as_path(source) if isinstance(source, str | os.PathLike) else None
+    if folder and folder.is_dir() and folder.suffix != ".zarr" and (samples is None or any(folder.glob("betas.*"))):
         source, samples = _file_in(folder, "betas"), _file_in(folder, "samples") if samples is None else samples
     matrix = on_scale(read_betas(source, values=values, only=only, role=name), "beta")
     if samples is None and matrix.sheet is None:

@@ -47,7 +47,7 @@ def anova_panel(purified: Purified, size: int | None = None) -> Panel:
     return Panel.from_means("TopANOVA", purified.means(betas), citations=(HOUSEMAN_2012,))
 
 
-def minfi_panel(purified: Purified, size: int | None = None) -> Panel:
+def minfi_panel(purified: Purified, size: int | None = None, warn: bool = True) -> Panel:
     """minfi's choice: per type, the largest and smallest mean differences among CpGs with p < 1e-8.
 
     ``size`` is shared equally between the types and the two directions; the default is 100 a type. A CpG
@@ -64,7 +64,8 @@ def minfi_panel(purified: Purified, size: int | None = None) -> Panel:
     scores = scan(purified, score)
     rows = _both_tails(scores, per_tail)
     passed = [(np.abs(scores[own, k]) > 1).sum() for k, own in enumerate(rows)]
-    if short := [f"{name} ({n})" for name, n in zip(purified.cell_types, passed, strict=True) if n < 2 * per_tail]:
+    short = [f"{name} ({n})" for name, n in zip(purified.cell_types, passed, strict=True) if n < 2 * per_tail]
+    if short and warn:
         journal.warn(
             f"Fewer than {2 * per_tail} markers reach p < {_MINFI_P:g} for {listing(short, 20)}. CpGs with the next "
             "smallest p made up the number."

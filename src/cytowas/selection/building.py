@@ -1,0 +1,116 @@
+"""Builds a panel by any of the selections, and cross-validates the whole procedure."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from cytowas import journal
+from cytowas.deconvolution.panel import Panel
+from cytowas.errors import InputError, counted
+from cytowas.methods import Statement
+from cytowas.options import Select
+from cytowas.selection.covariance import covariance_panel
+from cytowas.selection.idol import Sweep, Training, idol_panel
+from cytowas.selection.purified import Purified
+from cytowas.selection.ranked import anova_panel, minfi_panel
+from cytowas.selection.validation import Validation, cross_validate
+
+_HOW = {
+    "auto": "by taking each type's best-separated CpGs in turn, and kept with a shrunken estimate of their covariance "
+    "among replicates",
+    "anova": "by their one-way F statistics",
+    "minfi": "as the largest and smallest differences of each type from the rest, among CpGs with p < 1e-8",
+    "idol": "by IDOL, with exact constrained leave-one-out refits",
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options of :func:`cytowas.build_panel` that say how to select."""
+
+    select: Select = "auto"
+    sizes: tuple[int, ...] = ()
+    folds: int = 5
+    iterations: int = 500
+    delta: float = 0.5
+    tolerance: float = 0.05
+    candidates: int = 300
+    seed: int = 0
+
+
+class Selected(NamedTuple):
+    """A panel, and how its selection came to it."""
+
+    panel: Panel
+    sweep: Sweep | None = None
+    tuning: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    """A finished panel and its evidence."""
+
+    recipe: Recipe
+    selected: Selected
+    validation: Validation | None
+    labels: pd.Series
+    """The cell type of each purified sample."""
+    betas: pd.DataFrame
+    """Markers × purified samples."""
+    by_donor: bool
+
+    @property
+    def methods(self) -> list[Statement]:
+        """What was done, for a methods paragraph."""
+        panel = self.selected.panel
+        chosen = f"From {counted(len(self.labels), 'purified sample')}, {len(panel.means):,} markers were chosen"
+        statements = [Statement(f"{chosen} {_HOW[self.recipe.select]}", panel.citations)]
+        if self.validation:
+            text = (
+                f"Error was estimated by {self.validation.folds.max()}-fold cross-validation over "
+                f"{'donors' if self.by_donor else 'samples'}, with the whole selection repeated in each fold, on "
+                "simulated mixtures of the held-out samples (uniform Dirichlet fractions, noise SD 0.01)"
+            )
+            statements.append(Statement(text))
+        return statements
+
+
+def select(purified: Purified, training: Training | None, recipe: Recipe, warn: bool = True) -> Selected:
+    """Choose a panel's markers. Only IDOL learns from ``training``."""
+    if recipe.select == "auto":
+        panel, tuning = covariance_panel(purified, recipe.sizes, recipe.folds > 0, recipe.seed)
+        return Selected(panel, tuning=tuning)
+    if recipe.select == "idol":
+        options = {name: getattr(recipe, name) for name in ("sizes", "iterations", "delta", "tolerance", "seed")}
+        return Selected(*idol_panel(purified, training, per_tail=recipe.candidates // 2, **options))
+    size = recipe.sizes[0] if recipe.sizes else None
+    return Selected(anova_panel(purified, size) if recipe.select == "anova" else minfi_panel(purified, size, warn))
+
+
+def build(purified: Purified, training: Training | None, recipe: Recipe) -> Build:
+    """Select from all the samples, then repeat the selection in each fold to measure error and calibrate intervals."""
+    n_types = len(purified.cell_types)
+    if min(recipe.sizes, default=n_types + 1) <= n_types:
+        raise InputError(f"A panel of {n_types} cell types needs a --size of more than {n_types}.")
+    if len(recipe.sizes) > 1 and recipe.select in ("anova", "minfi"):
+        raise InputError(f"{recipe.select} takes one --size; only auto and idol choose among several.")
+    selected = select(purified, training, recipe)
+    journal.note(f"Chose {len(selected.panel.means):,} markers for {n_types} cell types.")
+
+    validation = None
+    if recipe.folds:
+        in_fold = partial(select, recipe=recipe, warn=False)
+        validation = cross_validate(purified, training, lambda *data: in_fold(*data).panel, recipe.folds, recipe.seed)
+    panel = replace(
+        selected.panel,
+        name=f"the {recipe.select} panel",
+        description=f"Built by the selection {recipe.select} from {counted(len(purified.labels), 'purified sample')}",
+        calibration=validation and validation.calibration,
+    )
+    betas = purified.at(panel.means.index)
+    journal.count("purified_marker_values_missing", betas.isna().sum(axis=None))
+    return Build(
+        recipe, selected._replace(panel=panel), validation, purified.labels, betas, purified.donors is not None
+    )

@@ -1,0 +1,137 @@
+"""The default panel: markers together with the covariance of their replicates.
+
+Purified samples differ from their type's mean along a few shared directions (donor, laboratory, chip).
+Generalised least squares discounts those directions, so that many more markers become useful.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cytowas.deconvolution.estimators import shares
+from cytowas.deconvolution.fitting import fit_with_noise
+from cytowas.deconvolution.panel import Panel
+from cytowas.numerics import Floats, Integers
+from cytowas.numerics.groups import Groups
+from cytowas.selection.folds import held_out
+from cytowas.selection.purified import Purified
+from cytowas.selection.ranked import largest, marker_betas, scan
+from cytowas.simulation.mixtures import NOISE, mix
+
+_SIZES, _USUAL_SIZE = (200, 500, 1000, 2000), 1000
+_SHRINKAGES, _USUAL_SHRINKAGE = (0.05, 0.25, 0.75), 0.25
+_MOST_FACTORS = 64
+_PRIOR_DF = 20
+_RANKING_FLOOR = 0.02**2
+_TUNING_FOLDS, _TUNING_MIXTURES = 4, 50
+# Differences in tuning error below this share are taken for chance.
+_CLEAR_GAIN = 0.03
+
+
+class Replicates(NamedTuple):
+    """The means of some markers, and how the replicates vary about them."""
+
+    means: Floats
+    """(markers, types)"""
+    variance: Floats
+    """(markers,), each drawn towards the mean of all."""
+    factors: Floats
+    """(markers, factors): the leading directions of the residuals."""
+    rest: Floats
+    """(markers,): the variance that the factors leave."""
+
+    def noise(self, shrinkage: float) -> Floats:
+        """As :attr:`Panel.noise`, with the covariance shrunk towards its diagonal."""
+        own = shrinkage * self.variance + (1 - shrinkage) * self.rest + NOISE**2
+        return np.column_stack([own, np.sqrt(1 - shrinkage) * self.factors])
+
+
+def replicates(betas: Floats, codes: Integers, means: Floats) -> Replicates:
+    """Summarise ``betas`` (markers, samples). A missing value counts as its type's mean."""
+    df = max(len(codes) - means.shape[1], 1)
+    residuals = np.nan_to_num(betas - means[:, codes]) / np.sqrt(df)
+    total = np.vecdot(residuals, residuals)
+
+    def moderated(variance: Floats) -> Floats:
+        return (df * variance + _PRIOR_DF * variance.mean()) / (df + _PRIOR_DF)
+
+    scaled = residuals / np.sqrt(moderated(total) + 1e-12)[:, None]
+    factors = residuals @ np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1][:, : min(df, _MOST_FACTORS)]
+    rest = np.maximum(total - np.vecdot(factors, factors), 0.0)
+    return Replicates(means, moderated(total), factors, moderated(rest))
+
+
+def covariance_panel(
+    purified: Purified, sizes: tuple[int, ...] = (), tune: bool = True, seed: int = 0
+) -> tuple[Panel, pd.DataFrame | None]:
+    """The panel, and the error at each ``size`` and ``shrinkage`` tried if there were samples enough to ``tune``."""
+    longest = max(sizes or _SIZES)
+    # Twice the markers needed, so that each tuning fold has a real choice.
+    pool = marker_betas(purified, _in_turn(scan(purified, _separation), 2 * longest))
+    betas, codes, rng = pool.to_numpy(), purified.codes, np.random.default_rng(seed)
+    options = sorted({min(size, len(pool)) for size in sizes or _SIZES})
+    size, shrinkage = min(options, key=lambda option: abs(option - _USUAL_SIZE)), _USUAL_SHRINKAGE
+    tuning = _tuning_errors(betas, codes, purified.donor_codes, options, rng) if tune else None
+    if tuning is not None:
+        if tuning.min() < (1 - _CLEAR_GAIN) * tuning[size, shrinkage]:
+            size, shrinkage = tuning.idxmin()
+        tuning = tuning.to_frame("tuning_rmse").assign(chosen=tuning.index.isin([(size, shrinkage)])).reset_index()
+
+    rows, means = _ranked(betas, codes, size)
+    noise = replicates(betas[rows], codes, means).noise(shrinkage)
+    panel = Panel.from_means("the panel", pd.DataFrame(means, pool.index[rows], purified.cell_types))
+    columns = ["variance", *(f"factor{number}" for number in range(1, noise.shape[1]))]
+    return replace(panel, noise=pd.DataFrame(noise, panel.means.index, columns)), tuning
+
+
+def _separation(groups: Groups) -> Floats:
+    """(CpGs, 2 × types), in SDs: each type's distance from the mean of the rest, and from the nearest other type.
+
+    The first alone would fill a T-cell subset's share with markers of all T cells.
+    """
+    means = groups.means
+    nearest = np.full(means.shape, np.inf)
+    for own in range(1, len(means)):
+        gaps = np.abs(means[:own] - means[own])
+        np.minimum(nearest[:own], gaps, out=nearest[:own])
+        nearest[own] = gaps.min(axis=0)
+    spread = np.where(np.isnan(groups.f), np.nan, np.sqrt(groups.variance + _RANKING_FLOOR))
+    return (np.vstack([np.abs(groups.differences), nearest]) / spread).T
+
+
+def _in_turn(scores: Floats, n: int) -> Integers:
+    """The first ``n`` distinct rows when the columns take turns to name their best."""
+    return pd.unique(np.column_stack([largest(column, n) for column in scores.T]).ravel())[:n]
+
+
+def _ranked(betas: Floats, codes: Integers, n: int) -> tuple[Integers, Floats]:
+    groups = Groups(betas, np.eye(codes.max() + 1)[codes].T)
+    rows = _in_turn(_separation(groups), n)
+    return rows, groups.means.T[rows]
+
+
+def _tuning_errors(
+    betas: Floats, codes: Integers, donors: Integers | None, sizes: list[int], rng: np.random.Generator
+) -> pd.Series | None:
+    """The mean RMSE of each setting on mixtures of held-out samples. For speed, these fits are not robust."""
+    squares = []
+    for held in held_out(codes, donors, _TUNING_FOLDS, rng):
+        rows, means = _ranked(betas[:, ~held], codes[~held], sizes[-1])
+        if len(rows) < means.shape[1]:
+            return None
+        markers = betas[rows]
+        # The few values that a held-out sample lacks would cost a Gram matrix for each mixture.
+        others = np.where(np.isnan(markers), means[:, codes], markers)[:, held]
+        mixed, truth = mix(others, codes[held], _TUNING_MIXTURES, rng, None if donors is None else donors[held])
+        for size in sizes:
+            found = replicates(markers[:size, ~held], codes[~held], means[:size])
+            for shrinkage in _SHRINKAGES:
+                fit = fit_with_noise(mixed[:, :size], found.means, found.noise(shrinkage), rounds=0)
+                squares.append(np.mean(np.square(np.nan_to_num(shares(fit.weights)) - truth), axis=0))
+    if not squares:
+        return None
+    settings = pd.MultiIndex.from_product([sizes, _SHRINKAGES], names=["size", "shrinkage"])
+    by_fold = np.reshape(squares, (-1, len(settings), codes.max() + 1))
+    return pd.Series(np.sqrt(by_fold.mean(axis=0)).mean(axis=1), settings)
