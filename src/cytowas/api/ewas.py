@@ -119,7 +119,7 @@ class EwasResult(Result):
     def _page(self) -> "Page":
         from cytowas.report.ewas import ewas_page
 
-        return ewas_page(self._analysis)
+        return ewas_page(self._analysis, self.fractions, None)
 
 
 def ewas(

@@ -1,43 +1,32 @@
 """Runs an association study: a correction, then the test of every CpG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from cytowas import __version__, journal
+from cytowas import journal
 from cytowas.association.corrections import apply_correction
+from cytowas.association.description import describe_findings, describe_model
 from cytowas.association.study import Adjustment, Study
 from cytowas.errors import counted
+from cytowas.io.annotation import annotate
+from cytowas.io.annotation_sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.scales import without_m_value
-from cytowas.methods import Citation, Statement
+from cytowas.matrix.scales import on_scale, without_m_value
+from cytowas.methods import Statement
 from cytowas.model.design import Design
-from cytowas.model.linear import LinearFit, Tests, fit_linear, moderated_tests
-from cytowas.model.tails import honest_tests
+from cytowas.model.linear import LinearFit, Tests, fit_linear, ordinary_tests
+from cytowas.model.testing import fit_design, run_tests
 from cytowas.numerics import Floats
-from cytowas.numerics.significance import benjamini_hochberg, inflation, two_sided_p
+from cytowas.numerics.empirical_null import EmpiricalNull, fit_empirical_null
+from cytowas.numerics.outliers import winsorised
+from cytowas.numerics.significance import benjamini_hochberg, inflation
 from cytowas.options import Correct
 
 FDR = 0.05
 """The false discovery rate at which CpGs are called hits in summaries."""
-
-_SMYTH = Citation(
-    "Smyth 2004",
-    "Smyth GK. Linear models and empirical Bayes methods for assessing differential expression in microarray "
-    "experiments. Statistical Applications in Genetics and Molecular Biology 2004;3:3.",
-)
-_SKOVGAARD = Citation(
-    "Skovgaard 1987",
-    "Skovgaard IM. Saddlepoint expansions for conditional distributions. Journal of Applied Probability "
-    "1987;24:875–87.",
-)
-_BENJAMINI = Citation(
-    "Benjamini and Hochberg 1995",
-    "Benjamini Y, Hochberg Y. Controlling the false discovery rate: a practical and powerful approach to "
-    "multiple testing. Journal of the Royal Statistical Society B 1995;57:289–300.",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +34,22 @@ class Association:
     """The tests of one model."""
 
     table: pd.DataFrame
-    """Per CpG, in the input's order: ``effect``, ``se``, ``t``, ``p``, ``fdr``, ``n``, ``delta_beta``."""
+    """Per CpG, in the input's order: ``effect``, ``se``, ``t``, ``p``, ``fdr``, ``n``, ``delta_beta``.
+
+    A joint test has no ``se`` or ``t``. Its ``effect`` is the range of the fitted term over the samples,
+    and it adds ``f`` and each coefficient.
+    """
     design: Design
 
     @cached_property
     def inflation(self) -> float:
         return inflation(self.table["p"].to_numpy())
+
+    @cached_property
+    def empirical_null(self) -> EmpiricalNull:
+        return fit_empirical_null(
+            self.table["p"].to_numpy(), self.table["t"].to_numpy() if self.design.n_tested == 1 else None
+        )
 
     @property
     def n_tested(self) -> int:
@@ -78,30 +77,56 @@ def analyse(study: Study, correct: Correct) -> Analysis:
     adjustment = apply_correction(correct, study)
     journal.note(adjustment.summary)
     adjusted = associate_adjusted(study, adjustment)
+    adjusted = replace(adjusted, table=annotate(adjusted.table, annotation_of(study.matrix)))
     unchanged = adjusted.design is study.design and adjustment.tests is None
     unadjusted = adjusted if unchanged else associate(study, study.design)
-    composition = adjustment.composition
-    links = None if composition is None else _fraction_links(composition.fractions, study.design)
-    return Analysis(adjusted, unadjusted, adjustment, links, _methods(study, adjustment, adjusted))
+    fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
+    links = None if fractions is None else _fraction_links(fractions, study.design)
+    methods = describe_model(study, adjustment, adjusted.design, adjusted.n_tested)
+    findings = describe_findings(FDR, adjusted.n_hits, adjusted.inflation)
+    return Analysis(adjusted, unadjusted, adjustment, links, (*methods, findings))
 
 
 def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
     """Test every CpG beside the adjustment's covariates, or take its own tests."""
     design = study.design.adjusted_for(adjustment.covariates)
-    fit = fit_linear(study.outcome, design)
-    _record(study, design, fit)
     if (tests := adjustment.tests) is None:
-        return associate(study, design, fit)
+        return associate(study, design, record=True)
+    _record(study, design, fit_linear(study.outcome, design))
     slope = 1.0 if study.scale == "beta" else study.betas.stack(_beta_per_m)
-    return _tabulate(study, design, tests, tests.effect * slope)
+    return Association(_tabulate(tests, tests.effect * slope, study.matrix.cpgs), design)
 
 
-def associate(study: Study, design: Design, fit: LinearFit | None = None) -> Association:
-    """Test the design's last column at every CpG. ``fit`` saves refitting the study's outcome."""
-    fit = fit or fit_linear(study.outcome, design)
-    tests = honest_tests(study.outcome, design, fit, study.seed) if study.p_values == "auto" else moderated_tests(fit)
-    delta_beta = tests.effect if study.scale == "beta" else fit_linear(study.betas, design).effect
-    return _tabulate(study, design, tests, delta_beta)
+def associate(study: Study, design: Design, record: bool = False) -> Association:
+    """Test the design's last columns at every CpG. ``record`` notes what was missing, clipped or untestable."""
+    fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust)
+    if record:
+        _record(study, design, fit)
+    tests = run_tests(fitted, design, fit, study.p_values, study.seed)
+    on_betas = fit
+    if study.scale != "beta":
+        on_betas = fit_design(
+            on_scale(study.outcome, "beta") if study.winsorise else study.betas, design, study.p_values, study.robust
+        )[1]
+    table = _tabulate(_as_reported(tests, fit, design), _size(on_betas, design), study.matrix.cpgs)
+    if design.n_tested > 1:
+        table["f"] = tests.f
+        table[[f"effect:{name}" for name in design.columns.columns[-design.n_tested :]]] = fit.coefficients
+    return Association(table, design)
+
+
+def _as_reported(tests: Tests, fit: LinearFit, design: Design) -> Tests:
+    nothing = np.full(len(tests.p), np.nan)
+    return tests if design.n_tested == 1 else replace(tests, effect=_size(fit, design), se=nothing, t=nothing)
+
+
+def _size(fit: LinearFit, design: Design) -> Floats:
+    """The coefficient; of several, the distance between the highest and lowest value that they give a sample."""
+    if design.n_tested == 1:
+        return fit.effect
+    patterns = np.unique(design.columns.to_numpy(float)[:, -design.n_tested :], axis=0).T
+    pieces = np.array_split(fit.coefficients, len(fit.effect) * patterns.shape[1] // 2**20 + 1)
+    return np.concatenate([np.ptp(piece @ patterns, axis=1) for piece in pieces])
 
 
 def _beta_per_m(betas: Floats) -> Floats:
@@ -109,28 +134,17 @@ def _beta_per_m(betas: Floats) -> Floats:
     return np.log(2) * np.nansum(betas * (1 - betas), axis=1) / np.maximum(np.isfinite(betas).sum(axis=1), 1)
 
 
-def _tabulate(study: Study, design: Design, tests: Tests, delta_beta: Floats) -> Association:
-    columns = {
-        "effect": tests.effect,
-        "se": tests.se,
-        "t": tests.t,
-        "p": tests.p,
-        "fdr": benjamini_hochberg(tests.p),
-        "n": tests.n,
-        "delta_beta": delta_beta,
-    }
-    return Association(pd.DataFrame(columns, study.matrix.cpgs), design)
+def _tabulate(tests: Tests, delta_beta: Floats, cpgs: pd.Index) -> pd.DataFrame:
+    columns = {"effect": tests.effect, "se": tests.se, "t": tests.t, "p": tests.p}
+    return pd.DataFrame({**columns, "fdr": benjamini_hochberg(tests.p), "n": tests.n, "delta_beta": delta_beta}, cpgs)
 
 
-def _fraction_links(fractions: pd.DataFrame, design: Design) -> pd.DataFrame:
-    fit = fit_linear(BlockMatrix(fractions.columns, fractions.index, fractions.to_numpy().T), design, label="")
-    se = fit.unscaled_se * np.sqrt(np.where(fit.variance > 0, fit.variance, np.nan))
-    links = {
-        "mean": fractions.mean().to_numpy(),
-        "effect": fit.effect,
-        "se": se,
-        "p": two_sided_p(fit.effect / se, fit.df),
-    }
+def _fraction_links(fractions: pd.DataFrame, design: Design) -> pd.DataFrame | None:
+    fit = fit_design(BlockMatrix(fractions.columns, fractions.index, fractions.to_numpy().T), design, label="")[1]
+    if not (np.isfinite(fit.effect) & (fit.variance > 0)).any():
+        return None
+    tests = _as_reported(ordinary_tests(fit), fit, design)
+    links = {"mean": fractions.mean().to_numpy(), "effect": tests.effect, "se": tests.se, "p": tests.p}
     return pd.DataFrame(links, fractions.columns.rename("cell_type"))
 
 
@@ -147,30 +161,7 @@ def _record(study: Study, design: Design, fit: LinearFit) -> None:
         journal.count("values_clipped", clipped)
         if clipped:
             journal.note(f"Clipped {counted(clipped, 'beta value')} at 0 or 1 to give them M-values.")
-
-
-def _methods(study: Study, adjustment: Adjustment, result: Association) -> tuple[Statement, ...]:
-    outcome = "Beta values" if study.scale == "beta" else "M-values"
-    by = " by least squares" if adjustment.tests is None else ""
-    model = Statement(
-        f"{outcome} at {result.n_tested:,} CpGs in {len(result.design.samples):,} samples were analysed with cytowas "
-        f"{__version__}{by}, using the model {study.design.formula} and testing {study.design.tested}"
-    )
-    tests = (
-        [Statement("Residual variances were moderated by empirical Bayes", (_SMYTH,))]
-        if adjustment.tests is None
-        else []
-    )
-    if study.p_values == "auto":
-        if result.design.link_error is not None:
-            tests.append(Statement("Standard errors include the uncertainty of the latent factors"))
-        text = (
-            "P-values below 0.05 were raised where the permutation tail, by a saddlepoint approximation, "
-            "exceeded Student's"
-        )
-        tests.append(Statement(text, (_SKOVGAARD,)))
-    found = (
-        f"At a false discovery rate of {FDR}, {counted(result.n_hits, 'CpG')} reached significance, with genomic "
-        f"inflation λ = {result.inflation:.2f}"
-    )
-    return (model, *adjustment.methods, *tests, Statement(found, (_BENJAMINI,)))
+    if study.winsorise:
+        given = on_scale(study.matrix, study.scale)
+        moved = given.sum(lambda block: int((np.abs(winsorised(block, study.winsorise) - block) > 0).sum()))
+        journal.count("values_winsorised", moved)

@@ -1,7 +1,7 @@
 """What a correction is given, and what it returns."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from cytowas.methods import Statement
 from cytowas.model.design import Covariates, Design
 from cytowas.model.linear import Tests
 from cytowas.model.variation import Variation
+from cytowas.numerics.outliers import winsorised
 from cytowas.options import Method, PValues, Scale
 from cytowas.selection.purified import Purified
 
@@ -35,6 +36,11 @@ class Study:
     controls: pd.Index | None = None
     """The base names of RUV's control CpGs."""
     settings: Settings = field(default_factory=Settings)
+    robust: bool = False
+    winsorise: float = 0.0
+    """The share of each CpG's values that is clipped on either side."""
+    fractions: pd.DataFrame | None = None
+    """The user's own cell fractions, samples × types, in place of estimated ones."""
 
     @cached_property
     def betas(self) -> BlockMatrix:
@@ -43,7 +49,8 @@ class Study:
     @cached_property
     def outcome(self) -> BlockMatrix:
         """The values on the scale that is tested."""
-        return on_scale(self.matrix, self.scale)
+        values = on_scale(self.matrix, self.scale)
+        return values.transform(partial(winsorised, share=self.winsorise)) if self.winsorise else values
 
     @cached_property
     def variation(self) -> Variation:

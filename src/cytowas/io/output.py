@@ -20,11 +20,11 @@ from cytowas.matrix.executor import map_in_order
 
 RECORD = "run.json"
 _FORMULA = r"^([=+\-@\t\r])"
-_NEEDS_QUOTES = r'[",\r\n]'
+_NEEDS_QUOTES = r'[",\t\r\n]'
 _ROWS_PER_PIECE = 2**16
 
 
-def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True) -> None:
+def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delimiter: str = ",") -> None:
     """Write a table; a named index is its first column. Numbers keep every digit.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
@@ -42,12 +42,12 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True) -> No
 
     def render(start: int) -> pa.Buffer:
         sink = pa.BufferOutputStream()
-        options = csv.WriteOptions(include_header=False, quoting_style=quoting)
+        options = csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting)
         csv.write_csv(table.slice(start, _ROWS_PER_PIECE), sink, options)
         return sink.getvalue()
 
     if header:
-        stream.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+        stream.write(pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n").encode())
     for piece in map_in_order(render, range(0, len(table), _ROWS_PER_PIECE)):
         stream.write(piece)
 

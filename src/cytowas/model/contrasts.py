@@ -22,6 +22,8 @@ class Tested(NamedTuple):
     columns: pd.DataFrame
     count: int  # type: ignore[assignment]
     label: str
+    first: str
+    """The first of the model's own columns that the test involves."""
 
 
 def move_to_end(
@@ -46,7 +48,10 @@ def move_to_end(
     change = pd.concat([both.iloc[independent_columns(both.to_numpy().T)[len(contrasts) :]], contrasts])
     rewritten = pd.DataFrame(columns.to_numpy() @ np.linalg.inv(change), columns.index, change.index)
     return Tested(
-        rewritten, len(contrasts), named[1] if named else test.strip() if len(contrasts) > 1 else change.index[-1]
+        rewritten,
+        len(contrasts),
+        named[1] if named else test.strip() if len(contrasts) > 1 else change.index[-1],
+        contrasts.columns[contrasts.any()][0],
     )
 
 

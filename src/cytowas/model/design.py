@@ -42,6 +42,8 @@ class Design:
     """What to call the test; by default the last column's name."""
     groups: pd.Series | None = None
     """Each sample's group, for a random intercept."""
+    variable: pd.Series | None = None
+    """The sample sheet's column behind the test, for plots."""
 
     @property
     def samples(self) -> pd.Index:

@@ -81,7 +81,11 @@ def build_design(
     tested = move_to_end(Design(columns).checked().columns, test or restore(terms[0]), by_term, baselines)
     coding = tuple(_describe(name, data[alias]) for alias, name in used.items())
     groups = data["group"].rename(grouping["group"]) if grouping else None
-    design = Design(tested.columns, restore(text).strip(), coding, None, tested.count, tested.label, groups).checked()
+    term = next(term for term in terms if tested.first in by_term[restore(term)])
+    variable = next((data[alias[0]].rename(used[alias[0]]) for alias in ALIAS.finditer(str(term))), None)
+    design = Design(
+        tested.columns, restore(text).strip(), coding, None, tested.count, tested.label, groups, variable
+    ).checked()
     jointly = f", {tested.count} coefficients jointly," if tested.count > 1 else ""
     journal.note(f"Testing {design.tested}{jointly} in {counted(len(data), 'sample')}. Coding: {'; '.join(coding)}.")
     return design

@@ -8,9 +8,9 @@ from scipy import special
 from cytowas.numerics import Floats
 
 _FEWEST = 200
-# Associations are a mixture of these shifts and spreads, in units of the null's SD.
-_SHIFTS = np.array([0, 3, -3, 5, -5, 9, -9, 0])
-_SPREADS = np.array([1, 1.1, 1.1, 1.5, 1.5, 3, 3, 20])
+# The null, then two components of associations on each side: where they start, in units of the null's SD.
+_STARTS = np.array([0, 3, -3, 7, -7])
+_NEAREST = 2.5
 
 
 class EmpiricalNull(NamedTuple):
@@ -20,23 +20,30 @@ class EmpiricalNull(NamedTuple):
     inflation: float
 
 
-def fit_empirical_null(p: Floats, signs: Floats) -> EmpiricalNull:
-    """Fit a normal null plus associations on either side, by maximum likelihood. NaN for few tests."""
-    z = (np.sign(signs) * -special.ndtri(np.maximum(p, 1e-300) / 2))[np.isfinite(p + signs)]
+def fit_empirical_null(p: Floats, signs: Floats | None) -> EmpiricalNull:
+    """Fit a normal null plus associations on either side, by maximum likelihood. NaN for few tests.
+
+    Tests without ``signs`` have no bias.
+    """
+    sizes = -special.ndtri(np.maximum(p, 1e-300) / 2)
+    z = np.r_[sizes, -sizes] if signs is None else np.sign(signs) * sizes
+    z = z[np.isfinite(z)]
     if len(z) < _FEWEST:
         return EmpiricalNull(np.nan, np.nan)
     mean = float(np.median(z))
-    sd = max(float(np.median(np.abs(z - mean))) / 0.6745, 1e-3)
-    tally, edges = np.histogram(np.clip(z, mean - 15 * sd, mean + 15 * sd), 1000)
+    # Starting too narrow leads to the central peak; starting wide could take the associations for null.
+    sd = max(float(np.median(np.abs(z - mean))), 1e-3)
+    tally, edges = np.histogram(np.clip(z, mean - 20 * sd, mean + 20 * sd), 1000)
     tally, points = tally[tally > 0] / len(z), ((edges[1:] + edges[:-1]) / 2)[tally > 0]
 
-    shares = np.r_[0.93, np.full(len(_SHIFTS) - 1, 0.07 / (len(_SHIFTS) - 1))]
+    shares, means, sds = np.array([0.9, 0.04, 0.04, 0.01, 0.01]), mean + sd * _STARTS, sd * np.array([1, 1, 1, 3, 3])
+    sides = np.sign(_STARTS)
     for _ in range(300):
-        membership = (
-            shares / _SPREADS * np.exp(-((((points[:, None] - mean) / sd - _SHIFTS) / _SPREADS) ** 2) / 2) + 1e-300
-        )
+        membership = shares / sds * np.exp(-(((points[:, None] - means) / sds) ** 2) / 2) + 1e-300
         membership *= (tally / membership.sum(axis=1))[:, None]
-        shares, null = membership.sum(axis=0), membership[:, 0]
-        mean = null @ points / shares[0]
-        sd = max(np.sqrt(null @ (points - mean) ** 2 / shares[0]), 1e-3)
-    return EmpiricalNull(float(mean), float(sd**2))
+        shares = membership.sum(axis=0)
+        means = points @ membership / shares
+        sds = np.sqrt(((points[:, None] - means) ** 2 * membership).sum(axis=0) / shares) + 1e-9
+        # An association lies clear of the null, and is at least as noisy.
+        means, sds = means[0] + sides * np.maximum(sides * (means - means[0]), _NEAREST * sds[0]), np.maximum(sds, sds[0])
+    return EmpiricalNull(np.nan if signs is None else float(means[0]), float(sds[0] ** 2))

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from cytowas.association.analysis import FDR, Analysis, Association
+from cytowas.model.design import Design
 from cytowas.numerics import Flags, Floats
 from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short, visible
 
@@ -17,6 +18,13 @@ def labelled(analysis: Analysis) -> dict[str, Association]:
     if analysis.adjusted is analysis.unadjusted:
         return {"Unadjusted": analysis.adjusted}
     return {"Unadjusted": analysis.unadjusted, "Adjusted": analysis.adjusted}
+
+
+def effect_unit(design: Design) -> str:
+    """What an effect is the change over."""
+    if design.n_tested > 1:
+        return f"across {design.tested}"
+    return f"for {design.tested}" if np.isin(design.exposure, (0, 1)).all() else f"per unit of {design.tested}"
 
 
 def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
@@ -41,7 +49,7 @@ def plot_volcano(ax: Axes, study: Association) -> Axes:
     """Effects on the beta scale against p-values, with the hits in colour."""
     table = study.table
     _hits_over_rest(ax, table["delta_beta"].to_numpy(), _strength(table["p"]), (table["fdr"] < FDR).to_numpy())
-    ax.set(xlabel=f"Change in beta per unit of {short(study.design.tested)}", ylabel="−log₁₀ p")
+    ax.set(xlabel=f"Change in beta {short(effect_unit(study.design), 40)}", ylabel="−log₁₀ p")
     ax.locator_params(axis="x", nbins=5)
     return ax
 

@@ -6,44 +6,61 @@ import numpy as np
 import pandas as pd
 
 from cytowas.association.analysis import FDR, Analysis
-from cytowas.deconvolution.composition import Composition
+from cytowas.association.cell_specific import CellSpecific
 from cytowas.model.design import Design
-from cytowas.report.association import labelled, plot_qq, plot_shift, plot_volcano
+from cytowas.report.association import effect_unit, labelled, plot_qq, plot_shift, plot_volcano
 from cytowas.report.composition import fit_section, plot_groups, plot_links, plot_samples
+from cytowas.report.manhattan import manhattan
 from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.style import short
 
 _TOP = 20
 
 
-def ewas_page(analysis: Analysis) -> Page:
+def ewas_page(analysis: Analysis, fractions: pd.DataFrame | None, within: CellSpecific | None) -> Page:
     """Results first, then what the correction changed, then the composition behind it."""
     adjusted, composition = analysis.adjusted, analysis.adjustment.composition
     design = adjusted.design
     sections = [_results(analysis)]
     if adjusted is not analysis.unadjusted:
         sections.append(_correction(analysis))
-    if composition is not None and analysis.fraction_links is not None:
-        sections += [
-            _composition(composition, analysis.fraction_links, analysis.unadjusted.design),
-            fit_section(composition),
-        ]
+    if within is not None:
+        sections.append(_within_cell_types(within))
+    if fractions is not None and analysis.fraction_links is not None:
+        sections.append(_composition(fractions, analysis.fraction_links, analysis.unadjusted.design))
+    if composition is not None:
+        sections.append(fit_section(composition))
     facts = {
         "Samples": f"{len(design.samples):,}",
         "CpGs tested": f"{adjusted.n_tested:,}",
         f"Hits at FDR {FDR}": f"{adjusted.n_hits:,}",
         "Inflation λ": f"{adjusted.inflation:.2f}",
     }
+    if np.isfinite(adjusted.empirical_null.inflation):
+        facts["λ of the null CpGs"] = f"{adjusted.empirical_null.inflation:.2f}"
+    methods = analysis.methods if within is None else (*analysis.methods, within.statement)
     lead = f"Model: {design.formula}. {analysis.adjustment.summary}"
-    return Page(f"Epigenome-wide association with {design.tested}", lead, facts, sections, analysis.methods)
+    return Page(f"Epigenome-wide association with {design.tested}", lead, facts, sections, methods)
 
 
 def _results(analysis: Analysis) -> Section:
-    table = analysis.adjusted.table
+    table, design, null = analysis.adjusted.table, analysis.adjusted.design, analysis.adjusted.empirical_null
     rows = table["p"].reset_index(drop=True).dropna().nsmallest(_TOP).index
-    names = {"effect": "Effect", "se": "SE", "p": "p", "fdr": "FDR", "n": "n"}
-    top = table.iloc[rows][list(names)].rename(columns=names).rename_axis("CpG")
-    if not table["effect"].equals(table["delta_beta"]):
-        top.insert(2, "Δβ", table["delta_beta"].to_numpy()[rows])
+    names = {
+        "gene": "Gene",
+        "effect": "Effect",
+        "delta_beta": "Δβ",
+        "se": "SE",
+        "f": "F",
+        "p": "p",
+        "fdr": "FDR",
+        "n": "n",
+    }
+    top = table.iloc[rows].filter(list(names)).dropna(axis=1, how="all").rename(columns=names).rename_axis("CpG")
+    if table["effect"].equals(table["delta_beta"]):
+        top = top.drop(columns="Δβ")
+    if "Gene" in top:
+        top["Gene"] = top["Gene"].fillna("").map(lambda genes: short(genes, 18))
     if analysis.adjusted is not analysis.unadjusted:
         top[["Unadjusted effect", "Unadjusted p"]] = analysis.unadjusted.table.iloc[rows][["effect", "p"]].to_numpy()
     plot = Plot(
@@ -52,10 +69,37 @@ def _results(analysis: Analysis) -> Section:
         f"with hits at a false discovery rate of {FDR} in blue.",
         height=3.5,
     )
-    caption = (
-        f"The {len(top)} CpGs with the smallest p-values. Effects are per unit of {analysis.adjusted.design.tested}."
+    parts: list[str | Table | Plot] = [plot, *manhattan(table)]
+    if np.isfinite(null.inflation):
+        bias = f" and a bias of {null.bias:z.2f} standard errors" if np.isfinite(null.bias) else ""
+        parts.append(
+            f"The usual λ, {analysis.adjusted.inflation:.2f}, rises with real associations as well as with "
+            "confounding. "
+            f"An empirical null, fitted apart from the associations, has λ = {null.inflation:.2f}{bias}."
+        )
+    caption = f"The {len(top)} CpGs with the smallest p-values. Effects are the change {effect_unit(design)}."
+    return Section("Results", [*parts, Table(top, caption)])
+
+
+def _within_cell_types(within: CellSpecific) -> Section:
+    types = within.types
+    overview = pd.DataFrame(
+        {
+            "Mean fraction (%)": 100 * types["mean_fraction"],
+            "Hits": types["hits"].astype(object).mask(types["too_rare"], "too rare to estimate"),
+            "Detectable effect": types["detectable"],
+        }
     )
-    return Section("Results", [plot, Table(top, caption)])
+    names = {"cell_type": "Cell type", "effect": "Effect", "se": "SE", "p": "p", "fdr": "FDR"}
+    top = within.table.nsmallest(_TOP // 2, "p")[list(names)].rename(columns=names).rename_axis("CpG")
+    return Section(
+        "Effects within cell types",
+        [
+            within.power,
+            Table(overview.rename_axis("Cell type"), f"Hits at a false discovery rate of {FDR} within each type."),
+            Table(top, "The strongest effects within a cell type. Noise can carry an estimate beyond ±1."),
+        ],
+    )
 
 
 def _correction(analysis: Analysis) -> Section:
@@ -83,15 +127,15 @@ def _correction(analysis: Analysis) -> Section:
     )
 
 
-def _composition(composition: Composition, links: pd.DataFrame, design: Design) -> Section:
-    fractions, groups = composition.fractions, _groups(design)
+def _composition(fractions: pd.DataFrame, links: pd.DataFrame, design: Design) -> Section:
+    groups = _groups(design)
     table = (100 * links[["mean", "effect", "se"]]).set_axis(["Mean (%)", "Effect (points)", "SE"], axis=1)
     return Section(
         "Cell composition",
         [
             Plot(
                 (partial(plot_samples, fractions=fractions, groups=groups),),
-                f"Estimated composition of each sample, by {design.tested}.",
+                f"Estimated composition of each sample, by {groups.name}.",
                 height=2.6,
             ),
             Plot(
@@ -99,24 +143,26 @@ def _composition(composition: Composition, links: pd.DataFrame, design: Design) 
                     partial(plot_groups, fractions=fractions, groups=groups),
                     partial(plot_links, links=links, exposure=design.tested),
                 ),
-                f"Left: fractions by {design.tested}. Right: each fraction's link to it, with bars of two "
+                f"Left: fractions by {groups.name}. Right: each fraction's link to {design.tested}, with bars of two "
                 "standard errors.",
             ),
-            Table(table.assign(p=links["p"]).rename_axis("Cell type"), f"Each fraction regressed on {design.formula}."),
+            Table(
+                table.dropna(axis=1, how="all").assign(p=links["p"]).rename_axis("Cell type"),
+                f"Each fraction regressed on {design.formula}.",
+            ),
         ],
     )
 
 
 def _groups(design: Design) -> pd.Series:
-    """The exposure's few values, or else its thirds."""
-    exposure = design.columns[design.tested]
-    if exposure.nunique() > 4:
-        edges = np.unique(exposure.quantile([0, 1 / 3, 2 / 3, 1]))
-        groups = pd.cut(exposure, edges, labels=False, include_lowest=True)
-        spans = exposure.groupby(groups).agg(lambda values: f"{values.min():.4g} to {values.max():.4g}")
-        return groups.map(spans).astype(pd.CategoricalDtype(spans.unique()))
-    groups = exposure.astype("category")
-    if design.tested.endswith("]") and list(groups.cat.categories) == [0, 1]:
-        level = design.tested[:-1].rpartition("[")[2]
-        return groups.cat.rename_categories([f"Not {level}", level])
-    return groups.cat.rename_categories(lambda value: f"{design.tested[:16]} = {value:.10g}")
+    """The levels of the tested variable, its few values, or else its thirds."""
+    exposure = design.columns.iloc[:, -1] if design.variable is None else design.variable[design.samples]
+    if isinstance(exposure.dtype, pd.CategoricalDtype):
+        return exposure
+    if exposure.nunique() <= 4:
+        return exposure.astype("category").cat.rename_categories(
+            lambda value: f"{short(exposure.name, 16)} = {value:.10g}"
+        )
+    groups = pd.cut(exposure, np.unique(exposure.quantile([0, 1 / 3, 2 / 3, 1])), labels=False, include_lowest=True)
+    spans = exposure.groupby(groups).agg(lambda values: f"{values.min():.4g} to {values.max():.4g}")
+    return groups.map(spans).astype(pd.CategoricalDtype(spans.unique())).rename(exposure.name)

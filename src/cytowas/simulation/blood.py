@@ -21,7 +21,10 @@ class SimulatedStudy:
     betas: pd.DataFrame
     """CpGs × samples: the panel's markers, then invented CpGs named ``sim0000001`` onwards."""
     samples: pd.DataFrame
-    """``case``, ``age`` and ``sex``. Only ``case`` has any effect."""
+    """``case``, ``age`` and ``sex``. Only ``case`` has any effect.
+
+    Repeated measures add ``person`` and ``visit``.
+    """
     fractions: pd.DataFrame
     """The true cell fractions."""
     batch: pd.Series
@@ -39,6 +42,8 @@ def simulate_blood(
     cell_shift: float = 0.07,
     batch_shift: float = 1.0,
     batch_sd: float = 0.01,
+    n_people: int | None = None,
+    icc: float = 0.5,
     panel: PanelSource = "blood6-450k",
     seed: int = 0,
 ) -> SimulatedStudy:
@@ -53,6 +58,8 @@ def simulate_blood(
     cell_shift : how much larger the commonest type's fraction is in cases
     batch_shift : how far cases' batch scores are shifted, in standard deviations
     batch_sd : the typical effect of one standard deviation of batch; 0 for no batch
+    n_people : for repeated measures, how many people the samples come from, each giving at least one
+    icc : the share of each CpG's noise that a person's samples have in common
     panel : supplies the real cell-type means that are mixed
     """
     reference, rng = load_panel(panel).means, np.random.default_rng(seed)
@@ -62,8 +69,12 @@ def simulate_blood(
     usual /= usual.sum()
     if not (0 <= affected <= 1 and -usual.max() < cell_shift < 1 - usual.max()):
         raise InputError("affected must lie between 0 and 1, and so must the fraction that cell_shift moves.")
+    if n_people is not None and not (2 <= n_people <= n_samples and 0 <= icc < 1):
+        raise InputError("n_people must lie between 2 and n_samples, and icc between 0 and 1.")
 
-    case = rng.permutation(np.arange(n_samples) % 2)
+    people = n_people or n_samples
+    person = np.sort(np.r_[np.arange(people), rng.integers(people, size=n_samples - people)])
+    case = rng.permutation(np.arange(people) % 2)[person]
     towards = np.eye(len(usual))[usual.argmax()] - usual
     fractions = rng.gamma(_CONCENTRATION * (usual + np.outer(case, towards) * cell_shift / (1 - usual.max())))
     fractions /= fractions.sum(axis=1, keepdims=True)
@@ -78,13 +89,21 @@ def simulate_blood(
     hit = rng.choice(n_cpgs, round(affected * n_cpgs), replace=False)
     effects[hit] = effect * rng.uniform(0.5, 1.5, len(hit)) * rng.choice([-1, 1], len(hit))
 
-    betas = rng.standard_normal((n_cpgs, n_samples)) * noise[:, None]
+    betas = rng.standard_normal((n_cpgs, n_samples))
+    if n_people:
+        betas = np.sqrt(1 - icc) * betas + np.sqrt(icc) * rng.standard_normal((n_cpgs, people))[:, person]
+    betas *= noise[:, None]
     loadings = np.column_stack([means, effects, batch_sd * spread * rng.standard_normal(n_cpgs)])
     betas += loadings @ np.column_stack([fractions, case, batch - batch.mean()]).T
 
     samples = pd.Index([f"S{i + 1:04d}" for i in range(n_samples)], name="sample")
     cpgs = pd.Index([*reference.index, *(f"sim{i + 1:07d}" for i in range(n_cpgs - len(reference)))], name="cpg")
-    sheet = {"case": case, "age": rng.integers(30, 76, n_samples), "sex": rng.choice(["F", "M"], n_samples)}
+    sheet = {"case": case, "age": rng.integers(30, 76, people)[person], "sex": rng.choice(["F", "M"], people)[person]}
+    if n_people:
+        sheet |= {
+            "person": [f"P{i + 1:04d}" for i in person],
+            "visit": np.arange(n_samples) - np.searchsorted(person, person) + 1,
+        }
     return SimulatedStudy(
         pd.DataFrame(np.clip(betas, 0.001, 0.999, out=betas), cpgs, samples, copy=False),
         pd.DataFrame(sheet, samples),

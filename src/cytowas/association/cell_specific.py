@@ -1,0 +1,120 @@
+"""The exposure's effect within each cell type, from its interactions with the fractions (CellDMC)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytowas import journal
+from cytowas.association.analysis import FDR
+from cytowas.association.study import Study
+from cytowas.errors import InputError, listing
+from cytowas.methods import Citation, Statement
+from cytowas.model.design import Design
+from cytowas.model.factors import robust_factors
+from cytowas.model.linear import ordinary_tests
+from cytowas.model.testing import fit_design, run_tests
+from cytowas.numerics.least_squares import independent_columns
+from cytowas.numerics.significance import benjamini_hochberg
+
+_RAREST = 0.01
+_POWER = 0.8
+_ZHENG = Citation(
+    "Zheng et al. 2018",
+    "Zheng SC, Breeze CE, Beck S, Teschendorff AE. Identification of differentially methylated cell types in "
+    "epigenome-wide association studies. Nature Methods 2018;15:1059–66.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class CellSpecific:
+    """Effects within cell types."""
+
+    table: pd.DataFrame
+    """Per CpG and estimable ``cell_type``: ``effect``, ``se``, ``t``, ``p``, ``fdr`` within the type, and ``n``."""
+    types: pd.DataFrame
+    """Per cell type: ``mean_fraction``, ``too_rare``, ``hits``, and the ``detectable`` effect."""
+    power: str
+    """How little can be seen, in words."""
+    statement: Statement
+
+
+def cell_specific_effects(study: Study, fractions: pd.DataFrame, with_factors: bool, bulk_se: float) -> CellSpecific:
+    """Test each cell type's interaction with the exposure. Effects are never clipped.
+
+    ``bulk_se`` is the typical standard error of the whole-tissue effect, which the power is compared with.
+    """
+    design, estimable = _interaction_design(study.design, fractions)
+    adjusted = design
+    if with_factors:
+        # The main analysis's factors could have taken up the interactions, so these are found afresh.
+        adjusted = design.adjusted_for(robust_factors(study.outcome, design, study.factors).covariates)
+
+    tables = {}
+    for name, position in zip(estimable, range(-len(estimable), 0), strict=True):
+        single = _with_last(adjusted, position)
+        if single.link_error is not None:
+            units = design.triangle[-1, -1] / _with_last(design, position).triangle[-1, -1]
+            single = replace(single, link_error=single.link_error * units**2)
+        fitted, fit = fit_design(study.outcome, single, study.p_values, study.robust, f"Fitting within {name}")
+        # CellDMC does not moderate its variances.
+        tests = ordinary_tests(fit) if study.p_values == "limma" else run_tests(fitted, single, fit, "auto", study.seed)
+        columns = {"effect": tests.effect, "se": tests.se, "t": tests.t, "p": tests.p}
+        tables[name] = pd.DataFrame(
+            {"cell_type": name, **columns, "fdr": benjamini_hochberg(tests.p), "n": tests.n}, study.matrix.cpgs
+        )
+
+    n_tested = max(table["p"].count() for table in tables.values())
+    reach = special.ndtri(_POWER) - special.ndtri(0.025 / n_tested)
+    types = pd.DataFrame({"mean_fraction": fractions.mean(), "too_rare": ~fractions.columns.isin(estimable)})
+    types["hits"] = pd.Series({name: (table["fdr"] < FDR).sum() for name, table in tables.items()}, dtype="Int64")
+    types["detectable"] = pd.Series({name: reach * table["se"].median() for name, table in tables.items()})
+    power = _power_in_words(types["detectable"].dropna(), reach * bulk_se)
+    journal.note(power)
+    text = "Effects within cell types were estimated from the exposure's interactions with the cell fractions"
+    return CellSpecific(pd.concat(tables.values()), types.rename_axis("cell_type"), power, Statement(text, (_ZHENG,)))
+
+
+def _interaction_design(design: Design, fractions: pd.DataFrame) -> tuple[Design, pd.Index]:
+    """Fractions, covariates and then the interactions of the types that are common enough, which it names."""
+    fractions = fractions.reindex(design.samples).dropna()
+    totals = fractions.sum(axis=1)
+    if not np.allclose(totals, 1, atol=1e-3):
+        fractions = fractions.div(totals, axis=0).dropna()
+    known = design.columns.loc[fractions.index]
+    # The fractions' sum stands in for the intercept, and for the commonest type.
+    main = [
+        fractions.sum(axis=1).rename("Intercept"),
+        known.iloc[:, 1:-1],
+        fractions.drop(columns=fractions.mean().idxmax()),
+    ]
+    common = fractions.loc[:, fractions.mean() >= _RAREST]
+    interactions = common.mul(known.iloc[:, -1], axis=0).add_suffix(f" × {design.tested}")
+    columns = pd.concat([*main, interactions], axis=1)
+    first = columns.shape[1] - common.shape[1]
+    kept = np.array(
+        independent_columns(columns.to_numpy(float)) if len(columns) > columns.shape[1] else range(columns.shape[1])
+    )
+    estimable = common.columns[kept[kept >= first] - first]
+    if estimable.empty:
+        raise InputError(
+            f"No cell type's effect can be estimated: the fractions do not vary apart from {design.tested}."
+        )
+    if len(rare := fractions.columns.difference(estimable, sort=False)):
+        journal.warn(f"No cell-specific effects for {listing(rare, 20)}: too rare to estimate.")
+    return replace(design, columns=columns.iloc[:, kept], n_tested=len(estimable)).checked(), estimable
+
+
+def _with_last(design: Design, position: int) -> Design:
+    order = np.arange(design.columns.shape[1])
+    return replace(design, columns=design.columns.iloc[:, [*np.delete(order, position), order[position]]], n_tested=1)
+
+
+def _power_in_words(detectable: pd.Series, in_bulk: float) -> str:
+    best, worst = detectable.idxmin(), detectable.idxmax()
+    return (
+        f"Cell-specific tests have little power. For {_POWER:.0%} power at a Bonferroni threshold, a typical CpG needs "
+        f"an effect of {in_bulk:.2g} in the whole tissue, but {detectable[best]:.2g} within {best} and "
+        f"{detectable[worst]:.2g} within {worst}. No hit in a cell type is no evidence that it is unaffected."
+    )

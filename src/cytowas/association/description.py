@@ -1,0 +1,77 @@
+"""The methods paragraph of an association study."""
+
+from cytowas import __version__
+from cytowas.association.study import Adjustment, Study
+from cytowas.errors import counted
+from cytowas.methods import Citation, Statement
+from cytowas.model.design import Design
+
+_HUBER = Citation("Huber 1981", "Huber PJ. Robust Statistics. New York: Wiley, 1981.")
+_SATTERTHWAITE = Citation(
+    "Satterthwaite 1946",
+    "Satterthwaite FE. An approximate distribution of estimates of variance components. Biometrics Bulletin "
+    "1946;2:110–4.",
+)
+_SMYTH = Citation(
+    "Smyth 2004",
+    "Smyth GK. Linear models and empirical Bayes methods for assessing differential expression in microarray "
+    "experiments. Statistical Applications in Genetics and Molecular Biology 2004;3:3.",
+)
+_SKOVGAARD = Citation(
+    "Skovgaard 1987",
+    "Skovgaard IM. Saddlepoint expansions for conditional distributions. Journal of Applied Probability "
+    "1987;24:875–87.",
+)
+_BENJAMINI = Citation(
+    "Benjamini and Hochberg 1995",
+    "Benjamini Y, Hochberg Y. Controlling the false discovery rate: a practical and powerful approach to "
+    "multiple testing. Journal of the Royal Statistical Society B 1995;57:289–300.",
+)
+
+
+def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs: int) -> list[Statement]:
+    """What was fitted and how it was tested."""
+    outcome = "Beta values" if study.scale == "beta" else "M-values"
+    linear = adjustment.tests is None
+    by = " by least squares" if linear and not study.robust and design.groups is None else ""
+    test = f"{design.tested} by an F-test of {design.n_tested} coefficients" if design.n_tested > 1 else design.tested
+    statements = [
+        Statement(
+            f"{outcome} at {n_cpgs:,} CpGs in {len(design.samples):,} samples were analysed with cytowas "
+            f"{__version__}{by}, using the model {study.design.formula} and testing {test}"
+        )
+    ]
+    if study.winsorise:
+        statements.append(
+            Statement(f"Each CpG was winsorised at its {100 * study.winsorise:g}% most extreme values on either side")
+        )
+    statements += adjustment.methods
+    if study.robust:
+        statements.append(Statement("Outliers were down-weighted by robust regression", (_HUBER,)))
+    if design.groups is not None:
+        text = (
+            f"Each CpG had a random intercept for {design.groups.name} "
+            f"({design.groups[design.samples].nunique():,} groups), "
+            "fitted by restricted maximum likelihood with approximate degrees of freedom"
+        )
+        statements.append(Statement(text, (_SATTERTHWAITE,)))
+    elif linear:
+        statements.append(Statement("Residual variances were moderated by empirical Bayes", (_SMYTH,)))
+    if study.p_values == "auto":
+        if design.link_error is not None:
+            statements.append(Statement("Standard errors include the uncertainty of the latent factors"))
+        text = (
+            "P-values below 0.05 were raised where the permutation tail, by a saddlepoint approximation, "
+            "exceeded Student's"
+        )
+        statements.append(Statement(text, (_SKOVGAARD,)))
+    return statements
+
+
+def describe_findings(fdr: float, n_hits: int, inflation: float) -> Statement:
+    """What was found."""
+    text = (
+        f"At a false discovery rate of {fdr}, {counted(n_hits, 'CpG')} reached significance, with genomic inflation "
+        f"λ = {inflation:.2f}"
+    )
+    return Statement(text, (_BENJAMINI,))

@@ -1,0 +1,47 @@
+"""A study's results in the forms that other programs take."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cytowas.association.analysis import Analysis
+from cytowas.association.study import Study
+from cytowas.io.output import write_csv
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.numerics import Floats
+from cytowas.numerics.least_squares import fit_rows
+
+
+def metal_table(analysis: Analysis) -> pd.DataFrame:
+    """The tested CpGs, with the columns that EWAS consortia give to METAL."""
+    names = {"effect": "BETA", "se": "SE", "p": "P_VAL", "n": "N"}
+    return analysis.adjusted.table[list(names)].dropna().rename(columns=names).rename_axis("probeID")
+
+
+def catalog_table(analysis: Analysis) -> pd.DataFrame:
+    """The tested CpGs, with the columns of the EWAS Catalog's results file."""
+    table = metal_table(analysis).drop(columns="N").set_axis(["Beta", "SE", "P"], axis=1)
+    return table.assign(Details=analysis.adjusted.design.tested).rename_axis("CpG")
+
+
+def adjusted_betas(study: Study, analysis: Analysis) -> BlockMatrix:
+    """The beta values as if the correction's covariates were at their means in every sample, within 0 and 1.
+
+    The covariates' slopes come from the full model, so the effects of the user's terms stay in.
+    """
+    design = analysis.adjusted.design
+    added = ~design.columns.columns.isin(study.design.columns.columns)
+    covariates = design.columns.loc[:, added].to_numpy(float)
+    removed = np.linalg.inv(design.triangle)[added].T @ (covariates - covariates.mean(axis=0)).T
+
+    def adjust(block: Floats) -> Floats:
+        return np.clip(block - fit_rows(block, design.basis).coordinates @ removed, 0.0, 1.0)
+
+    return study.betas.select_samples(design.samples).transform(adjust)
+
+
+def write_metal(table: pd.DataFrame, path: Path) -> None:
+    """METAL splits columns at white space by default."""
+    with path.open("wb") as stream:
+        write_csv(table, stream, delimiter="\t")
