@@ -8,7 +8,7 @@ from cytowas.model.formula import build_design
 
 SHEET = pd.DataFrame(
     {
-        "status": ["case", "control", "Case", "control"] * 3,
+        "status": ["case", "control", "Case", "control"] * 2 + ["case", "control.", "\uff43ase", " control"],
         "age": [31, 45, 52, 38, 67, 59, 41, 48, 36, 70, 55, 62],
         "body mass": ["22,5", "27,1", "NA", "30,2", "24,0", "21,9", "25,5", "28,4", "23,3", "26,0", "29,9", "20,1"],
         "plate": [1] * 4 + [2] * 4 + [3] * 4,

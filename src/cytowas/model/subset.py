@@ -9,7 +9,7 @@ from cytowas import journal
 from cytowas.errors import InputError, listing
 from cytowas.io.tables import typed
 from cytowas.model.columns import alias_columns
-from cytowas.model.variables import check_cells
+from cytowas.model.variables import as_read, check_cells
 
 _COMPARISONS_ONLY = (
     *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Name, ast.Constant, ast.List, ast.Tuple),
@@ -28,8 +28,8 @@ def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
     for alias, name in used.items():
         check_cells(data[alias].rename(name))
     words = data.columns[~data.dtypes.map(pd.api.types.is_numeric_dtype).astype(bool)]
-    data = data.assign(**{alias: data[alias].astype(str).str.casefold() for alias in words})
-    text = _QUOTED.sub(lambda match: match[0].casefold(), text).strip()
+    data = data.assign(**{alias: as_read(data[alias].astype(str)) for alias in words})
+    text = _QUOTED.sub(lambda match: repr(as_read(pd.Series([match[0][1:-1]])).item()), text).strip()
     for value in _QUOTED.findall(text):
         if not data[words].isin([value[1:-1]]).any(axis=None):
             seen = listing(data[words].stack().dropna().unique(), 10)

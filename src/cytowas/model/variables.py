@@ -43,7 +43,10 @@ def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
         return column
     if not pd.api.types.is_numeric_dtype(column):
         _check_text(column, coding)
-        return _levels(column)
+        levels = _levels(column)
+        if len(lone := levels.cat.categories[levels.value_counts(sort=False) == 1]):
+            journal.warn(f"In column {column.name}, only one sample each has {listing(lone)}. Check the spelling.")
+        return levels
     _check_numbers(column.dropna(), coding)
     if coding == "C" and (column.dropna() % 1 == 0).all():
         return column.astype("Int64").astype(object).astype("category")
@@ -118,11 +121,18 @@ def _missing_code(name: object, code: int, otherwise: str = "") -> InputError:
 
 
 def _levels(column: pd.Series) -> pd.Series:
-    """Merge spellings that differ in case. The baseline is a level such as "control", or else the first."""
-    spellings = column.value_counts().index
-    commonest = {spelling.casefold(): spelling for spelling in reversed(spellings)}
-    if merged := [f"{s} as {commonest[s.casefold()]}" for s in spellings if s != commonest[s.casefold()]]:
+    """Merge spellings that read alike. The baseline is a level such as "control", or else the first."""
+    keys = as_read(column)
+    spellings = column.value_counts().index.to_series()
+    commonest = spellings.groupby(as_read(spellings).to_numpy()).first()
+    if merged := [
+        f"{given} as {usual}" for given, usual in as_read(spellings).map(commonest).items() if given != usual
+    ]:
         journal.note(f"In column {column.name}, read {listing(merged)}.")
-    order = sorted(commonest, key=lambda level: (level not in _BASELINES, level))
-    levels = pd.CategoricalDtype([commonest[level] for level in order])
-    return column.str.casefold().map(commonest).astype(levels)
+    order = sorted(commonest.index, key=lambda level: (level not in _BASELINES, level))
+    return keys.map(commonest).astype(pd.CategoricalDtype(commonest[order].tolist()))
+
+
+def as_read(text: pd.Series) -> pd.Series:
+    """Text without the differences that a reader passes over: case, spacing, a full stop, Unicode forms."""
+    return text.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True).str.rstrip(". ")
