@@ -144,6 +144,12 @@ def test_refactor_takes_its_filter_as_a_percentile_and_refuses_one_that_leaves_n
         run(study, "refactor", settings={"min-sd": 0.4})
 
 
+def test_factors_that_absorb_the_effects_bring_a_warning():
+    study = cytowas.simulate_blood(60, n_cpgs=1500, affected=0.1, effect=0.08)
+    assert any("absorbed true effects" in note for note in run(study, "refactor").notes)
+    assert not run(study, "ruv", controls=study.effects.index[study.effects == 0]).run.journal.warnings
+
+
 def test_ewasher_tests_only_mapped_cpgs_of_intermediate_methylation(study):
     positions = pd.DataFrame({"probe_id": study.betas.index, "chr": "1", "pos": 1 + 20_000 * np.arange(1500)})
     tested = run(study, "ewasher", annotation=positions.iloc[100:]).results["p"].notna()

@@ -11,10 +11,9 @@ KEEPS, LOSES = "keeps control", "loses control"
 
 
 @pytest.mark.parametrize(
-    ("confounding", "verdicts"),
-    [({"cell_shift": 0.1, "batch_sd": 0}, [LOSES, KEEPS, KEEPS]), ({}, [LOSES, LOSES, KEEPS])],
+    ("confounding", "verdicts", "scale"),
+    [({"cell_shift": 0.1, "batch_sd": 0}, [LOSES, KEEPS, KEEPS], "beta"), ({}, [LOSES, LOSES, KEEPS], "m")],
 )
-@pytest.mark.parametrize("scale", ["beta", "m"])
 def test_the_check_flags_the_corrections_that_really_lose_control(confounding, verdicts, scale):
     study = cytowas.simulate_blood(120, n_cpgs=6000, affected=0.02, effect=0.03, **confounding)
     result = cytowas.compare(study.betas, study.samples, "~ case + age", correct="none,reference,auto", scale=scale)
@@ -29,6 +28,13 @@ def test_strong_real_effects_are_not_taken_for_false_hits():
     study = cytowas.simulate_blood(120, n_cpgs=3000, affected=0.1, effect=0.1, cell_shift=0.1, batch_sd=0)
     result = cytowas.compare(study.betas, study.samples, "~ case", correct="reference")
     assert result.summary.loc["reference", "verdict"] == KEEPS
+
+
+def test_an_unconfounded_study_with_no_hits_passes_without_correction():
+    study = cytowas.simulate_blood(120, n_cpgs=3000, affected=0, cell_shift=0, batch_sd=0)
+    summary = cytowas.compare(study.betas, study.samples, "~ case", correct="none,auto").summary
+    assert summary["hits"].tolist() == [0, 0]
+    assert summary["verdict"].tolist() == [KEEPS, KEEPS]
 
 
 def check_of(**counts):

@@ -76,7 +76,8 @@ def adjust_for_factors(
     journal.count("values_predicted_for_factors", int(np.sum(variation.n_missing)))
     journal.count("cpgs_left_out_of_factors", variation.matrix.shape[0] - len(variation.rows))
     design = variation.design
-    explained = 1 - (design.adjusted_for(covariates).triangle[-1, -1] / design.triangle[-1, -1]) ** 2
+    others = np.linalg.qr(np.hstack([design.basis[:, :-1], covariates.values.to_numpy(float)]))[0]
+    explained = np.square(design.basis[:, -1] @ others).sum()
     if explained > _NEARLY_THE_EXPOSURE:
         journal.warn(
             f"The {noun}s explain {explained:.0%} of {design.tested}, which leaves little power. They may have "

@@ -26,8 +26,9 @@ from cytowas.options import Correct
 
 _MOST_CPGS, _FEWEST_CPGS = 5_000, 500
 _SPIKED_SHARE = 0.02
-# In standard errors, so that the best correction finds about three in four.
+# In standard errors: the best correction finds about three in four of these.
 _SPIKE_SIZES = (2.5, 6.5)
+_MOST_LIKE_HITS = 0.75
 _LIKELY_REAL = 0.2
 _TOO_ALIKE = 0.5
 
@@ -86,7 +87,7 @@ class _Trial:
         """One round: each correction's ``true`` and ``false`` hits, missing if it failed."""
         study, (rows, cleaned, needs) = self.study, self._sample
         spiked = rng.choice(len(self.scored), self.n_spiked, replace=False)
-        sizes = rng.uniform(*_SPIKE_SIZES, self.n_spiked) * rng.choice([-1, 1], self.n_spiked)
+        sizes = self._sizes(rng) * rng.choice([-1, 1], self.n_spiked)
         values, where = cleaned.read().copy(), np.searchsorted(rows, self.scored)
         effects = sizes * self.guide["se"].to_numpy()[self.scored[spiked]]
         values[where[spiked]] = self._added(values[where[spiked]], effects, exposure)
@@ -111,6 +112,13 @@ class _Trial:
                 counts[name] = hit[spiked].sum(), hit.sum() - hit[spiked].sum()
         frame = pd.DataFrame.from_dict(counts, orient="index", columns=["true", "false"], dtype=float)
         return frame.rename_axis("correction").assign(round=number)[["round", "true", "false"]]
+
+    def _sizes(self, rng: np.random.Generator) -> Floats:
+        """In standard errors. Most copy the study's own hits, as some corrections absorb only strong effects."""
+        results = self.guide.iloc[self.scored]
+        hits = results["t"][results["fdr"] < FDR].abs().to_numpy()
+        real = hits[rng.permutation(len(hits))[: int(_MOST_LIKE_HITS * self.n_spiked)]]
+        return np.append(real, rng.uniform(*_SPIKE_SIZES, self.n_spiked - len(real)))
 
     @cached_property
     def _sample(self) -> tuple[Integers, BlockMatrix, dict[Correct, Flags]]:

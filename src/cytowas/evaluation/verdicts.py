@@ -1,5 +1,6 @@
 """What the check's counts say about each correction, and which one they recommend."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,14 +71,19 @@ class Check:
     def advice(self) -> str:
         """The recommendation, in words."""
         losing = self.scores.index[self.scores["verdict"] == "loses control"]
-        warning = f" Do not trust the hits of {listing(losing, 20)}." if len(losing) else ""
+        warning = f" Do not trust the hits of {_named(losing)}." if len(losing) else ""
         if not self.best:
             return (
                 f"No correction both kept the false share under {TOLERATED:.0%} and found the spiked effects.{warning}"
             )
         row = self.scores.loc[self.best[0]]
-        equals = f" About as good: {listing(self.best[1:], 20)}." if len(self.best) > 1 else ""
+        equals = f" About as good: {_named(self.best[1:])}." if len(self.best) > 1 else ""
         return (
-            f"The check recommends {self.best[0]}: it found {row['sensitivity']:.0%} of the spiked effects, and "
+            f"The check recommends {_named(self.best[:1])}: it found {row['sensitivity']:.0%} of the spiked "
+            "effects, and "
             f"{row['false_share']:.1%} of its hits were false.{equals}{warning}"
         )
+
+
+def _named(corrections: Iterable[str]) -> str:
+    return listing(("the unadjusted model" if name == "none" else name for name in corrections), 20)

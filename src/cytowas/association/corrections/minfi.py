@@ -61,7 +61,7 @@ def normalised_together(study: BlockMatrix, purified: BlockMatrix) -> tuple[Bloc
 
 
 def _values(matrix: BlockMatrix, names: pd.Index, wanted: pd.Index) -> Floats:
-    return matrix.read(np.flatnonzero(names.isin(wanted) & ~names.duplicated()))
+    return matrix.read(np.flatnonzero((wanted.get_indexer(names) >= 0) & ~names.duplicated()))
 
 
 def _mapped(block: Floats, before: Floats, after: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cytowas import journal
 from cytowas.association.factor_count import as_covariates, choose_count
 from cytowas.association.own_tests import own_tests
 from cytowas.association.study import Adjustment, Study
@@ -26,6 +27,12 @@ def correct(study: Study) -> Adjustment:
     fit, n_samples = fit_linear(variation.observed, design, label=""), len(design.samples)
     # The projection needs every coefficient, not only the exposure's.
     usable = np.flatnonzero(fit.n - fit.df == design.columns.shape[1])
+    journal.count("cpgs_filtered_out", left_out := len(study.matrix.cpgs) - len(usable))
+    if left_out:
+        journal.note(
+            f"RefFreeEWAS does not test {counted(left_out, 'CpG')}: constant, over half missing, or without the "
+            "values to estimate every coefficient."
+        )
     n, df = fit.n[usable], fit.df[usable] * 1.0
     projection = Projection(held(variation.observed.select_rows(usable)), design, count.n)
     effect = projection.estimate(skip_incomplete=bool(np.mean(n == n_samples) >= 0.5))

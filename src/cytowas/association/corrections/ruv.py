@@ -40,7 +40,7 @@ def correct(study: Study) -> Adjustment:
         covariates, learnt_from, citation = _ruv4(study, controls, count.n), study.variation, GAGNON_BARTSCH
     source = f"RUV-{version}, with {counted(len(controls.rows), 'control CpG')} {origin}"
     adjustment = adjust_for_factors(covariates, learnt_from, count, "factor", source, citation)
-    return replace(adjustment, controls=base_names(study.matrix.cpgs[rows]))
+    return replace(adjustment, controls=base_names(controls.matrix.cpgs))
 
 
 def _ruv4(study: Study, controls: Variation, count: int) -> Covariates:
@@ -67,7 +67,8 @@ def _controls(study: Study) -> tuple[Integers, str]:
             panel = choose(candidates(study.panel), names)
             scores, source = panel.means.var(axis=1), panel.name
         marks = base_names(scores.index)
-        wanted = marks[largest(np.where(marks.isin(names), scores, np.nan), study.settings.markers)]
+        present = names.unique().get_indexer(marks) >= 0
+        wanted = marks[largest(np.where(present, scores, np.nan), study.settings.markers)]
         origin = f"that mark cell types in {source}"
     rows = np.flatnonzero(names.isin(wanted))
     journal.count("control_cpgs", len(rows))
