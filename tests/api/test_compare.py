@@ -34,10 +34,11 @@ def nothing_to_download(tmp_path, monkeypatch):
 
 
 def test_each_row_is_what_ewas_gives_and_the_tables_agree(study, compare):
-    result = compare(correct=["none", "sva", "reffree-ewas"])
+    annotation = pd.DataFrame({"probe_id": study.betas.index, "chr": "1", "pos": np.arange(1, 1501)})
+    result = compare(correct=["none", "sva", "reffree-ewas"], annotation=annotation)
     hits = {}
     for name, table in result.results.items():
-        alone = cytowas.ewas(study.betas, study.samples, MODEL, correct=name)
+        alone = cytowas.ewas(study.betas, study.samples, MODEL, correct=name, annotation=annotation)
         pd.testing.assert_frame_equal(table, alone.results)
         assert result.summary.loc[name, ["hits", "lambda"]].tolist() == [len(alone.hits), alone.inflation]
         hits[name] = set(alone.hits.index)

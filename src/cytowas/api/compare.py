@@ -41,7 +41,8 @@ class CompareResult(Result):
     @property
     def results(self) -> dict[str, pd.DataFrame]:
         """The per-CpG table of each correction that ran, as :func:`ewas` gives it."""
-        return {name: tests.table for name, tests in self._comparison.associations.items()}
+        places = {name: column.array for name, column in self._comparison.places.items()}
+        return {name: tests.table.assign(**places) for name, tests in self._comparison.associations.items()}
 
     @property
     def overlap(self) -> pd.DataFrame:

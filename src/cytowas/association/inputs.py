@@ -1,11 +1,8 @@
 """Turns the arguments of ``ewas`` and ``compare`` into a study."""
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
-
-import pandas as pd
 
 from cytowas.association.settings import WITH_SORTED, WITHOUT_FACTORS, Settings, check_used
 from cytowas.association.study import Study
@@ -14,6 +11,7 @@ from cytowas.errors import InputError
 from cytowas.io import Source, describe
 from cytowas.io.annotation import read_annotation
 from cytowas.io.betas import read_betas
+from cytowas.io.cpg_list import read_cpg_table
 from cytowas.io.cpgs import base_names
 from cytowas.io.download import DownloadError
 from cytowas.io.samples import read_samples
@@ -73,7 +71,7 @@ def read_study(
         if len(corrections) == 1:
             raise
     sheet = read_table(samples, "the sample sheet")
-    control_names = None if controls is None else _read_controls(controls)
+    control_names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
     matrix = read_betas(betas, values=values)
     design = build_design(model, read_samples(sheet, matrix.samples, describe(samples, "the sample sheet")), test)
     if annotation is not None:
@@ -81,11 +79,3 @@ def read_study(
     reference = None if purified is None else read_purified(purified)
     matrix = matrix.select_samples(design.samples)
     return Study(matrix, design, scale, panel, method, factors, p_values, seed, reference, control_names, chosen)
-
-
-def _read_controls(controls: Controls) -> pd.Index:
-    if isinstance(controls, str | os.PathLike | pd.DataFrame):
-        column = read_table(controls, "the control CpGs").iloc[:, 0]
-        # A plain list has no header, so its first ID was read as one.
-        controls = [column.name, *column]
-    return base_names(pd.Index(list(controls), dtype=str).str.strip())

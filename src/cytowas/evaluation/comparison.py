@@ -15,6 +15,8 @@ from cytowas.evaluation.attempts import Failure, Success, attempt
 from cytowas.evaluation.overlap import overlap_table
 from cytowas.evaluation.spike_in import spike_in_check
 from cytowas.evaluation.verdicts import Check
+from cytowas.io.annotation import annotate
+from cytowas.io.annotation_sources import annotation_of
 from cytowas.model.design import Design
 from cytowas.model.linear import fit_linear
 from cytowas.numerics import Floats
@@ -46,6 +48,8 @@ class Comparison:
     against: Correct
     unadjusted_effects: Floats
     check: Check | None
+    places: pd.DataFrame
+    """Each CpG's ``chr``, ``pos`` and ``gene``, as far as they are known."""
 
     @cached_property
     def associations(self) -> dict[str, Association]:
@@ -120,6 +124,7 @@ def compare_corrections(study: Study, names: Sequence[Correct], against: Correct
     """Run each correction, and then ``rounds`` of the check. Overlaps are by default with ``sva``, as in the paper."""
     outcomes: dict[Correct, Success | Failure] = {}
     said: set[str] = set()
+    places = annotate(pd.DataFrame(index=study.matrix.cpgs), annotation_of(study.matrix))
     for name in track(names, "Running the corrections", len(names)):
         outcomes[name] = attempt(study, name)
         _record(name, outcomes[name], said)
@@ -137,7 +142,7 @@ def compare_corrections(study: Study, names: Sequence[Correct], against: Correct
             check = spike_in_check(study, runs, rounds)
         except InputError as error:
             journal.warn(f"The check could not run. {error}")
-    return Comparison(study.design, outcomes, chosen, fit_linear(study.outcome, study.design).effect, check)
+    return Comparison(study.design, outcomes, chosen, fit_linear(study.outcome, study.design).effect, check, places)
 
 
 def _successes(outcomes: Mapping[Correct, Success | Failure]) -> dict[Correct, Success]:
