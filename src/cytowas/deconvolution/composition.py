@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.deconvolution.fitting import Fitter, statement
+from cytowas.deconvolution.fitting import Fitter, error_units, statement
 from cytowas.deconvolution.markers import Coverage, Markers, find_markers, marker_depth
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import counted, listing
@@ -62,9 +62,12 @@ class Composition:
     @cached_property
     def margins(self) -> pd.DataFrame:
         """Samples × cell types: half the width of each interval, before it is cut to lie between 0 and 1."""
-        table = self.panel.calibration
-        multiple = table.loc[self.method].to_numpy() if table is not None and self.calibrated else _NORMAL_MULTIPLE
-        return pd.DataFrame(self.standard_errors() * multiple, self.fractions.index, self.fractions.columns)
+        table, errors = self.panel.calibration, self.standard_errors()
+        if table is not None and self.calibrated:
+            margins = table.loc[self.method].to_numpy() * error_units(errors, self.fractions.to_numpy())
+        else:
+            margins = _NORMAL_MULTIPLE * errors
+        return pd.DataFrame(margins, self.fractions.index, self.fractions.columns)
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
@@ -153,7 +156,7 @@ def _fit_errors(betas: Floats, missing: Flags, fitted: Floats, information: Floa
 
     A few failed probes barely move it, and CpGs that mark no type do not count. Overwrites ``fitted``.
     """
-    distance, total = np.abs(np.subtract(betas, fitted, out=fitted), out=fitted), information.sum()
+    distance, total = np.abs(np.subtract(betas, fitted, out=fitted), out=fitted), max(information.sum(), 1e-300)
     if missing.any():
         np.copyto(distance, 0.0, where=missing)
         total = np.where(missing.all(axis=1), np.nan, np.maximum(total - missing @ information, 1e-300))

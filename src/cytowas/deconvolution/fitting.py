@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _PANEL_ERROR = 0.05
 _DISTORTION = 0.03
 _ROBUST_ROUNDS = 3
+_COMMON_ERROR = 0.1
 _GENERALISED = Statement(
     "Cell fractions were estimated by robust non-negative generalised least squares with the covariance of the "
     "reference's replicates, an extension of constrained projection",
@@ -35,6 +36,11 @@ def fit_with_noise(
 
     distortions = _DISTORTION * np.column_stack([np.ones(len(means)), 4 * means * (1 - means)])
     return fit_generalised(betas, means, noise[:, 0], np.hstack([noise[:, 1:], distortions]), added, rounds)
+
+
+def error_units(standard_errors: Floats, fractions: Floats) -> Floats:
+    """What a panel's calibration multiplies. A type's own donor adds to its error, the more so the more there is."""
+    return standard_errors * np.sqrt(fractions + _COMMON_ERROR)
 
 
 def statement(panel: Panel, method: Method) -> Statement:

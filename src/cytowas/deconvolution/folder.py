@@ -71,7 +71,7 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Panel:
 
 
 def _read_numbers(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path, index_col="cpg", dtype={"cpg": str}, float_precision="round_trip").astype(float)
+    table = pd.read_csv(path, index_col="cpg", dtype={"cpg": str}).astype(float)
     if table.index.has_duplicates or not np.isfinite(table).all(axis=None):
         raise ValueError(f"{path.name} has a repeated CpG or a missing number")
     return table

@@ -32,7 +32,7 @@ class Panel:
     noise: pd.DataFrame | None = None
     """How replicates vary about the means: by marker, its own ``variance`` and then loadings on shared factors."""
     calibration: pd.DataFrame | None = None
-    """Methods × cell types: the multiple of a standard error that held 90% of cross-validated errors."""
+    """Methods × cell types: the multiple of ``error_units`` that held 90% of cross-validated errors."""
 
     @classmethod
     def from_means(cls, name: str, means: pd.DataFrame, citations: tuple[Citation, ...] = ()) -> Self:

@@ -23,7 +23,7 @@ def build_page(build: Build) -> Page:
     facts = {"Markers": f"{len(panel.means):,}", "Cell types": str(len(panel.cell_types))}
     facts["Purified samples"] = f"{len(build.labels):,}"
     if validation:
-        facts |= {f"Held-out RMSE, {name}": f"{100 * rmse:.2f} points" for name, rmse in validation.rmse.items()}
+        facts |= {f"Held-out RMSE, {name} (points)": f"{100 * rmse:.2f}" for name, rmse in validation.rmse.items()}
     heat_map = partial(panel_plots.plot_heat_map, betas=build.betas, labels=build.labels)
     markers = Plot((heat_map,), "The purified samples at the markers. Look into any that lies among another type.", 4.2)
     unknown = ["This build was not cross-validated, so its accuracy is unknown."]

@@ -25,9 +25,17 @@ def plot_bland_altman(ax: Axes, pairs: pd.DataFrame, truth: str = "Measured") ->
     _scatter(ax, pairs, (pairs["estimated"] + pairs["measured"]) / 2, difference)
     for multiple, line in ((0, "-"), (-1.96, "--"), (1.96, "--")):
         ax.axhline(100 * (difference.mean() + multiple * difference.std()), color=INK, linestyle=line, linewidth=0.8)
+    ax.autoscale(axis="y")
     ax.set(xlabel="Mean of the two (%)", ylabel=f"Estimated − {truth.lower()} (points)")
     labels = [short(name, 18) for name in pairs["cell_type"].unique()]
-    ax.legend(ax.lines[: len(labels)], labels, loc="center left", bbox_to_anchor=(1, 0.5), ncols=len(labels) // 15 + 1)
+    ax.legend(
+        ax.lines[: len(labels)],
+        labels,
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        ncols=len(labels) // 15 + 1,
+        markerscale=2,
+    )
     return ax
 
 

@@ -47,6 +47,11 @@ def separability(panels: list[Panel], purified: Purified, permutations: int, see
         (a.name, b.name): dispersion.test(a.means.index, b.means.index, permutations, rng)
         for a, b in combinations(panels, 2)
     }
+    for a, b in combinations(panels, 2):
+        if len(all_markers([a, b])) == max(len(a.means), len(b.means)):
+            journal.warn(
+                f"One of {a.name} and {b.name} has all the other's markers, so their DSC test can only give 1."
+            )
     dsc = pd.concat(tables, names=["panel"]).reset_index()
     return Separability(dsc, _by_pair(tests), betas.loc[dispersion.cpgs], purified.labels, permutations)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.deconvolution.panel import Panel
-from cytowas.errors import InputError, counted
+from cytowas.errors import InputError, counted, listing
 from cytowas.methods import Statement
 from cytowas.options import Select
 from cytowas.selection.covariance import covariance_panel
@@ -17,6 +17,7 @@ from cytowas.selection.purified import Purified
 from cytowas.selection.ranked import anova_panel, minfi_panel
 from cytowas.selection.validation import Validation, cross_validate
 
+_MANY_MISSING = 0.1
 _HOW = {
     "auto": "by taking each type's best-separated CpGs in turn, and kept with a shrunken estimate of their covariance "
     "among replicates",
@@ -111,6 +112,11 @@ def build(purified: Purified, training: Training | None, recipe: Recipe) -> Buil
     )
     betas = purified.at(panel.means.index)
     journal.count("purified_marker_values_missing", betas.isna().sum(axis=None))
+    if len(sparse := betas.columns[betas.isna().mean() > _MANY_MISSING]):
+        journal.warn(
+            f"Over {_MANY_MISSING:.0%} of the markers are missing in {counted(len(sparse), 'purified sample')} "
+            f"({listing(sparse)}). Their type's means stand in, which flatters the cross-validated error."
+        )
     return Build(
         recipe, selected._replace(panel=panel), validation, purified.labels, betas, purified.donors is not None
     )

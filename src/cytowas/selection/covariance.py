@@ -122,9 +122,9 @@ def _tuning_errors(
         if len(rows) < means.shape[1]:
             return None
         markers = betas[rows]
-        # The few values that a held-out sample lacks would cost a Gram matrix for each mixture.
-        others = np.where(np.isnan(markers), means[:, codes], markers)[:, held]
-        mixed, truth = mix(others, codes[held], _TUNING_MIXTURES, rng, None if donors is None else donors[held])
+        mixed, truth = mix(
+            markers[:, held], codes[held], means, _TUNING_MIXTURES, rng, None if donors is None else donors[held]
+        )
         for size in sizes:
             found = replicates(markers[:size, ~held], codes[~held], means[:size])
             for shrinkage in _SHRINKAGES:

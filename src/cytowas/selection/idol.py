@@ -164,8 +164,9 @@ def _problem(
     rng: np.random.Generator,
 ) -> Problem:
     if training is None:
-        filled = np.where(candidates.isna(), means.to_numpy()[:, purified.codes], candidates)
-        betas, fractions = mix(filled, purified.codes, _OWN_MIXTURES, rng, purified.donor_codes)
+        betas, fractions = mix(
+            candidates.to_numpy(), purified.codes, means.to_numpy(), _OWN_MIXTURES, rng, purified.donor_codes
+        )
         return Problem(means.to_numpy().T, betas, np.eye(means.shape[1]), fractions)
     parts, measures = common_types(purified.cell_types, list(training.truth.fractions))
     truth = summed(training.truth.fractions, measures)

@@ -10,7 +10,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.deconvolution.accuracy import paired, scores
 from cytowas.deconvolution.composition import LEVEL
-from cytowas.deconvolution.fitting import Fitter
+from cytowas.deconvolution.fitting import Fitter, error_units
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import listing
 from cytowas.matrix.executor import map_in_order
@@ -79,7 +79,9 @@ def cross_validate(
         return _score(panel, purified.subset(masks[fold]), others, -(-_MIXTURES // len(masks)), rng)
 
     pairs, ratios = zip(*map_in_order(run, range(len(masks)), "Cross-validating"), strict=True)
-    multiples = np.nanquantile(np.concatenate(ratios, axis=1), LEVEL, axis=1)
+    errors = np.concatenate(ratios, axis=1)
+    # One type's quantile rests on its few donors, so it is drawn half way to that of all types.
+    multiples = np.sqrt(np.nanquantile(errors, LEVEL, axis=1) * np.nanquantile(errors, LEVEL, axis=(1, 2))[:, None])
     validation = Validation(
         pd.Series(np.argmax(masks, axis=0) + 1, purified.labels.index, name="fold"),
         pd.concat(pairs),
@@ -92,14 +94,15 @@ def cross_validate(
 def _score(
     panel: Panel, held: Purified, measured: Training | None, n: int, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, Floats]:
-    """Pairs of fractions, and the simulated mixtures' errors in standard errors: (methods, mixtures, types)."""
+    """Pairs of fractions, and the simulated mixtures' errors in ``error_units``: (methods, mixtures, types)."""
     markers, types = panel.means.index, panel.cell_types
-    betas, truth = mix(held.at(markers).to_numpy(), held.codes, n, rng, held.donor_codes)
+    betas, truth = mix(held.at(markers).to_numpy(), held.codes, panel.means.to_numpy(), n, rng, held.donor_codes)
     pairs, ratios = [], []
     for method in _METHODS:
         fitter = Fitter(panel, np.arange(len(markers)), method)
         fractions = fitter.fractions(betas)
-        ratios.append(np.abs(fractions - truth) / np.maximum(fitter.standard_errors(betas, fractions), 1e-12))
+        units = error_units(fitter.standard_errors(betas, fractions), fractions)
+        ratios.append(np.abs(fractions - truth) / np.maximum(units, 1e-12))
         found = paired(pd.DataFrame(fractions, columns=types), pd.DataFrame(truth, columns=types))
         pairs.append(found.assign(mixtures="simulated", method=method))
         if measured is not None:

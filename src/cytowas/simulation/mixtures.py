@@ -14,7 +14,7 @@ class Mixtures(NamedTuple):
     """Simulated samples and their truth."""
 
     betas: Floats
-    """(mixtures, CpGs). A value is missing where that of an ingredient is."""
+    """(mixtures, CpGs)"""
     fractions: Floats
     """(mixtures, types)"""
 
@@ -22,6 +22,7 @@ class Mixtures(NamedTuple):
 def mix(
     betas: Floats,
     codes: Integers,
+    means: Floats,
     n: int,
     rng: np.random.Generator,
     donors: Integers | None = None,
@@ -29,8 +30,8 @@ def mix(
 ) -> Mixtures:
     """Mix one sample of each type from ``betas`` (CpGs, samples), with all compositions equally likely.
 
-    ``codes`` numbers each sample's type from 0. With ``donors``, a mixture is one donor's cells, as real
-    tissue is, except for the types that the donor lacks.
+    ``codes`` numbers each sample's type from 0, and ``means`` (CpGs, types) stand in for missing values.
+    With ``donors``, a mixture is one donor's cells, as real tissue is, except for the types that the donor lacks.
     """
     fractions = rng.dirichlet(np.ones(codes.max() + 1), n)
     preference = rng.random((n, len(codes)))
@@ -39,8 +40,5 @@ def mix(
     amounts = np.zeros(preference.shape)
     for code, share in enumerate(fractions.T):
         amounts[np.arange(n), np.where(codes == code, preference, -1).argmax(axis=1)] = share
-    missing = np.isnan(betas)
-    mixed = amounts @ np.where(missing, 0.0, betas).T + noise * rng.standard_normal((n, len(betas)))
-    if missing.any():
-        mixed[amounts @ missing.T > 0] = np.nan
+    mixed = amounts @ np.where(np.isnan(betas), means[:, codes], betas).T + noise * rng.standard_normal((n, len(betas)))
     return Mixtures(np.clip(mixed, 0, 1), fractions)

@@ -1,0 +1,61 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import cytowas
+from cytowas import InputError
+
+
+@pytest.fixture(scope="module")
+def tissue():
+    """A simulated tissue of epithelium and real blood profiles: betas, the broad panel, and the truth."""
+    rng, blood = np.random.default_rng(0), cytowas.load_panel("blood6-450k").means
+    broad = pd.DataFrame(rng.beta(0.4, 0.4, (200, 2)), [f"cg9{i:07d}" for i in range(200)], ["Epithelial", "Immune"])
+    immune = rng.uniform(0.3, 0.9, (30, 1))
+    truth = pd.DataFrame(
+        np.hstack([1 - immune, immune * rng.dirichlet(np.ones(6), 30)]), columns=["Epithelial", *blood]
+    )
+    # At a blood marker the epithelium is like one of the blood types, chosen at random.
+    epithelium = blood.to_numpy()[np.arange(len(blood)), rng.integers(6, size=len(blood))]
+    profiles = pd.concat([broad.assign(**dict.fromkeys(blood, broad["Immune"])), blood.assign(Epithelial=epithelium)])
+    betas = profiles[truth.columns] @ truth.T
+    return (betas + rng.normal(0, 0.01, betas.shape)).rename(columns=str), broad, truth.rename(index=str)
+
+
+def test_a_published_method_gives_the_product_of_two_stages(tissue):
+    betas, broad, _ = tissue
+    first, second = (cytowas.deconvolve(betas, panel=p, method="rpc").fractions for p in (broad, "blood6-450k"))
+    nested = cytowas.deconvolve(betas, panel=broad, within={"Immune": "blood6-450k"}, method="rpc").fractions
+    pd.testing.assert_frame_equal(nested, first[["Epithelial"]].join(second.mul(first["Immune"], axis=0)))
+
+
+def test_auto_recovers_the_immune_part_better_by_removing_the_rest(tissue):
+    betas, broad, truth = tissue
+    auto, rpc = (
+        cytowas.deconvolve(betas, panel=broad, within={"leukocytes": "auto"}, method=m) for m in ("auto", "rpc")
+    )
+    errors = [np.sqrt(((result.fractions - truth) ** 2).mean(axis=None)) for result in (auto, rpc)]
+    assert errors[0] < min(0.01, 0.7 * errors[1])
+    np.testing.assert_allclose(auto.fractions.sum(axis=1), 1)
+    true = pd.Series(truth.to_numpy().ravel(), auto.intervals.index)
+    assert 0.8 <= true.between(auto.intervals["lower"], auto.intervals["upper"]).mean() <= 0.98
+
+
+def test_an_absent_part_has_zero_of_each_type(tissue, tmp_path, command):
+    betas, broad, _ = tissue
+    pure = betas.iloc[:, :2].copy()
+    pure.loc[broad.index, "0"] = 1.02 * broad["Epithelial"] - 0.02 * broad["Immune"]
+    pure.to_csv(tmp_path / "betas.csv")
+    broad.to_csv(tmp_path / "broad.csv")
+    options = "--panel", tmp_path / "broad.csv", "--within", "Immune=blood6-450k", "-o", tmp_path / "out"
+    assert command("deconvolve", tmp_path / "betas.csv", *options)[0] == 0
+    assert pd.read_csv(tmp_path / "out/fractions.csv", index_col=0).iloc[0].tolist() == [1, 0, 0, 0, 0, 0, 0]
+    assert "The Immune fraction was then divided using blood6-450k" in (tmp_path / "out/report.html").read_text()
+
+
+def test_mistaken_divisions_are_refused(tissue):
+    betas, broad, _ = tissue
+    with pytest.raises(InputError, match=r"no cell type Blood.*Epithelial, Immune"):
+        cytowas.deconvolve(betas, panel=broad, within={"Blood": "blood6-450k"})
+    with pytest.raises(InputError, match="would be estimated twice"):
+        cytowas.deconvolve(betas, within={"NK": "blood6-450k"})

@@ -1,0 +1,84 @@
+"""Fits that know their noise: a covariance, read depths, and the intervals that follow."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import nnls
+
+import cytowas
+from cytowas.deconvolution.composition import estimate_composition
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.numerics.generalised import fit_generalised
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_generalised_fit_equals_nnls_after_whitening(gaps):
+    rng = np.random.default_rng(0)
+    design, variance, factors = rng.random((40, 4)), rng.uniform(0.001, 0.01, 40), rng.normal(0, 0.1, (40, 3))
+    rows = rng.dirichlet(np.full(4, 0.3), 10) @ design.T + rng.normal(0, 0.1, (10, 40))
+    added = rng.uniform(0, 0.02, rows.shape) * gaps
+    rows[rng.random(rows.shape) < 0.2 * gaps] = np.nan
+    fit = fit_generalised(rows, design, variance, factors, added if gaps else None)
+    for i, seen in enumerate(~np.isnan(rows)):
+        covariance = (np.diag(variance + added[i]) + factors @ factors.T)[np.ix_(seen, seen)]
+        whiten = np.linalg.inv(np.linalg.cholesky(covariance))
+        weights, distance = nnls(whiten @ design[seen], whiten @ rows[i, seen])
+        np.testing.assert_allclose(fit.weights[i], weights, atol=1e-10)
+        assert fit.dispersion[i] == pytest.approx(distance**2 / (seen.sum() - 4))
+    assert (fit.weights == 0).any()
+
+
+def sequenced(panel, n, mean_depth=10):
+    """Simulated read counts of uneven depth, and the true fractions."""
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(6, 2.0), n)
+    levels = np.clip(panel.means.to_numpy() @ truth.T + rng.normal(0, 0.02, (len(panel.means), n)), 0, 1)
+    depth = rng.poisson(rng.gamma(2, mean_depth / 2, levels.shape))
+    names = panel.means.index, pd.Index([f"s{i}" for i in range(n)])
+    betas = rng.binomial(depth, levels) / np.where(depth > 0, depth, np.nan)
+    return BlockMatrix(*names, betas, depth=BlockMatrix(*names, depth)), truth
+
+
+@pytest.mark.parametrize("method", ["auto", "houseman", "nnls", "rpc", "covariance"])
+def test_weighting_by_depth_beats_unweighted_fits_at_ten_reads(method):
+    panel = cytowas.load_panel("blood6-450k")
+    if method == "covariance":
+        panel, method = replace(panel, noise=pd.DataFrame({"variance": 0.02**2}, panel.means.index)), "auto"
+    matrix, truth = sequenced(panel, 60)
+    weighted, plain = (
+        np.sqrt(np.mean((estimate_composition(m, panel, method).fractions.to_numpy() - truth) ** 2))
+        for m in (matrix, replace(matrix, depth=None))
+    )
+    assert weighted < 0.9 * plain
+
+
+@pytest.mark.parametrize("method", ["auto", "houseman", "rpc", "cbs"])
+def test_very_deep_sequencing_is_fitted_like_an_array(method):
+    panel = cytowas.load_panel("blood6-450k")
+    matrix = sequenced(panel, 1, mean_depth=1e13)[0]
+    weighted, plain = (estimate_composition(m, panel, method).fractions for m in (matrix, replace(matrix, depth=None)))
+    pd.testing.assert_frame_equal(weighted, plain, rtol=0, atol=2e-3 if method == "cbs" else 1e-6)
+
+
+def test_few_reads_widen_intervals_but_are_not_a_poor_fit():
+    panel = cytowas.load_panel("blood6-450k")
+    (shallow, truth), (deep, _) = sequenced(panel, 100, mean_depth=3), sequenced(panel, 100, mean_depth=100)
+    found = estimate_composition(shallow, panel)
+    assert not found.diagnostics["poor_fit"].any()
+    assert (found.margins > 2 * estimate_composition(deep, panel).margins).all(axis=None)
+    assert 0.85 <= ((found.fractions - truth).abs() <= found.margins).mean(axis=None) <= 0.95
+
+
+def test_means_only_intervals_cover_marker_noise_and_say_so(tmp_path):
+    means, rng = cytowas.load_panel("blood6-450k").means, np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(6, 3.0), 300)
+    betas = means @ truth.T + rng.normal(0, 0.03, (len(means), 300))
+    betas.iloc[5:, 0] = np.nan
+    result = cytowas.deconvolve(betas)
+    intervals = pd.read_csv(result.save(tmp_path, report=False) / "intervals.csv")
+    assert list(intervals) == ["sample", "cell_type", "fraction", "lower", "upper"]
+    assert intervals[["lower", "upper"]].iloc[:6].isna().all(axis=None)
+    assert 0.87 <= pd.Series(truth.ravel()).between(intervals["lower"], intervals["upper"]).iloc[6:].mean() <= 0.93
+    assert "marker noise only" in repr(result)
