@@ -7,10 +7,9 @@ from typing import TypeAlias
 import pandas as pd
 from xopen import xopen
 
-from cytowas.errors import InputError
-from cytowas.io import Source, describe
-from cytowas.io.cpgs import look_like_cpgs
-from cytowas.io.tables import existing_file, is_text_table, read_table
+from cytowas.io import Source
+from cytowas.io.probe_table import read_probe_table
+from cytowas.io.tables import existing_file, is_text_table
 from cytowas.numerics import Flags
 
 CpgSource: TypeAlias = Source | Iterable[str]
@@ -20,19 +19,14 @@ _HEADERS = ("cpg", "cpgs", "probe", "probe_id", "probeid", "ilmnid", "name", "id
 
 
 def read_cpg_table(source: CpgSource, role: str) -> pd.DataFrame:
-    """The source's other columns, if it has any, indexed by CpG and named in lower case."""
-    name = describe(source, role)
+    """Indexed by CpG, with any other columns that :func:`cytowas.io.probe_table.read_probe_table` knows."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         table = pd.DataFrame({"cpg": list(source)}, dtype=str)
     elif isinstance(source, pd.DataFrame) or (names := _bare_names(source, role)) is None:
-        table = read_table(source, role).rename(columns=str.lower)
+        table = read_probe_table(source, role)[0]
     else:
         table = pd.DataFrame({"cpg": names}, dtype=str)
-    by_content = (column for column, cells in table.head(200).items() if look_like_cpgs(list(map(str, cells))))
-    column = next(by_content, next((header for header in _HEADERS if header in table), None))
-    if column is None:
-        raise InputError(f"{name} has no column of CpG names. Name it cpg.")
-    return table.drop(columns=column).set_axis(pd.Index(table[column], dtype=str, name="cpg").str.strip())
+    return table.assign(cpg=table["cpg"].str.strip()).dropna(subset="cpg").set_index("cpg")
 
 
 def among(names: pd.Index, others: pd.Index) -> Flags:

@@ -2,6 +2,7 @@
 
 import csv
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,8 @@ def excel_as_text(path: Path) -> Iterator[Path]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
             names = workbook.sheet_names
             sheets = ((name, workbook.get_sheet_by_name(name).to_python()) for name in names)
             name, rows = next((sheet for sheet in sheets if sheet[1]), (None, []))

@@ -75,8 +75,9 @@ def read_signals(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Ite
             if of_kind.setdefault(match["sample"], position) != position:
                 raise InputError(f"{table.path} has more than one column like {name}. Give each sample its own name.")
     samples = [sample for sample in positions["m"] if sample in positions["u"]]
-    # Beta values of controls named "methylated" and "unmethylated" are not signals.
-    if 4 * len(samples) < len(table.names) - 2 - len(positions["p"]):
+    # Beta values of controls named "methylated" and "unmethylated" are not signals, which run into the hundreds.
+    cells = (row[positions[kind][sample]] for row in table.head for sample in samples for kind in "mu")
+    if not any(re.match(r"[1-9]\d\d", cell) for cell in cells):
         return None
     if lone := positions["m"].keys() ^ positions["u"].keys():
         raise InputError(f"{table.path} has only one of the two signals for {listing(sorted(lone))}.")

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytowas.errors import InputError, listing
+from cytowas import journal
+from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.annotation import annotation_columns, as_annotation, split_lists, whole_numbers
-from cytowas.io.probe_table import read_probe_table
+from cytowas.io.probe_table import as_flags, read_probe_table
 from cytowas.io.tables import read_table
 
 _DESIGN = ["address_a", "address_b", "color", "n_cpg", "island", "snp"]
 _ORDERING_CONTROL = r"^ctl_\d+_(.+)"
+_MOST_INCOMPLETE = 0.01
 _SNP_BASES = 10
 _SNP_FREQUENCY = 0.01
 
@@ -41,7 +43,7 @@ def read_manifest(source: Source, controls: Source | None = None) -> Manifest:
         table = pd.DataFrame({"address": rows["address_a"], "type": rows["cpg"].str.extract(_ORDERING_CONTROL)[0]})
         table = table[listed]
     else:
-        table = pd.DataFrame([row[:2] for row in control_rows], columns=["address", "type"])
+        table = pd.DataFrame([row[:2] for row in control_rows if len(row) > 1], columns=["address", "type"])
     table = pd.DataFrame(
         {"address": whole_numbers(table["address"].astype(str)), "type": table["type"].astype(str).str.upper()}
     ).dropna()
@@ -50,8 +52,7 @@ def read_manifest(source: Source, controls: Source | None = None) -> Manifest:
             f"{name if controls is None else describe(controls, 'The table of controls')} lists no negative controls. "
             "Give Illumina's whole manifest, or pass --controls with a table of address and type."
         )
-    rows = rows[~listed & rows["cpg"].notna()]
-    _check(rows, name)
+    rows = _usable(rows[~listed & rows["cpg"].notna()], name)
     probes = rows.filter(_DESIGN).set_axis(pd.Index(rows["cpg"], name="cpg"))
     return Manifest(name, probes, table.reset_index(drop=True), as_annotation(rows, name))
 
@@ -77,7 +78,7 @@ def _design(cells: pd.DataFrame, name: str) -> pd.DataFrame:
         shore, island = relation.str.contains("shore"), relation.str.startswith("island")
         rows["island"] = np.select([island, shore], ["Island", "Shore"], "OpenSea")
     if "snp" in cells:
-        rows["snp"] = cells["snp"].notna() & ~cells["snp"].str.lower().isin(["0", "false", "no"])
+        rows["snp"] = as_flags(cells["snp"])
     elif "snp_distance" in cells and "snp_frequency" in cells:
         rows["snp"] = _near_common_snp(cells["snp_distance"], cells["snp_frequency"])
     return rows
@@ -100,13 +101,15 @@ def _control_table(source: Source) -> pd.DataFrame:
     return table
 
 
-def _check(rows: pd.DataFrame, name: str) -> None:
+def _usable(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     if rows["cpg"].duplicated().any():
         raise InputError(f"{name} lists {listing(rows['cpg'][rows['cpg'].duplicated()].unique())} more than once.")
     first_type = rows["address_b"].notna()
     broken = rows["address_a"].isna() | (first_type & (rows["color"].isna() | (rows["address_b"] < 0)))
-    if broken.any():
-        raise InputError(
-            f"{name} lacks an address or a colour for {listing(rows['cpg'][broken])}. Every probe has an address A; "
-            "one of type I also has an address B, and the colour Grn or Red."
-        )
+    if not broken.any():
+        return rows
+    found = f"{name} lacks an address or a colour for {counted(broken.sum(), 'probe')} ({listing(rows['cpg'][broken])})"
+    if broken.mean() > _MOST_INCOMPLETE:
+        raise InputError(f"{found}. Every probe has an address A; one of type I also has B, and the colour Grn or Red.")
+    journal.note(f"{found}, which cannot be read.")
+    return rows[~broken]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cytowas import journal
 from cytowas.errors import InputError, counted
@@ -143,7 +145,8 @@ def _named_by_position(paths: list[Path]) -> pd.DataFrame:
         run_start = np.maximum.accumulate(np.where(np.diff(sites, prepend=-2) == 1, 0, index))
         sites = sites[(index - run_start) % 2 == 0]
     annotation = positions_of(sites)
-    annotation.index = pd.Index(annotation["chr"].astype(str) + ":" + annotation["pos"].astype(str), name="cpg")
+    parts = (pa.array(annotation[column]).cast(pa.string()) for column in ("chr", "pos"))
+    annotation.index = pd.Index(pc.binary_join_element_wise(*parts, ":"), dtype=str, name="cpg")
     annotation.attrs["build"] = build_that_fits(sites)
     return annotation
 
