@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -21,6 +21,7 @@ from cytowas.options import check_choice, check_count
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from cytowas.api.ewas import EwasResult
     from cytowas.report.page import Page
 
 
@@ -59,14 +60,14 @@ class EnrichmentResult(Result):
 
 
 def enrich(
-    hits: CpgSource,
+    hits: "CpgSource | EwasResult",
     *,
     annotation: Source | None = None,
     sets: str | os.PathLike[str] = "go-bp",
     method: EnrichmentMethod = "corrected",
     fdr: float = 0.05,
     top: int | None = None,
-    without: CpgSource | None = None,
+    without: "CpgSource | EwasResult | None" = None,
     universe: CpgSource | None = None,
     min_size: int = 20,
     max_size: int = 500,
@@ -77,7 +78,7 @@ def enrich(
     Parameters
     ----------
     hits
-        An EWAS's results (a file or a data frame), or a list of CpGs (names, or a file with one on each line).
+        An EWAS (its result, file or table), or a list of CpGs (names, or a file with one on each line).
     annotation
         The CpGs' genes: a manifest, a store, a table of ``probe_id`` and ``gene``, or an array's name. By default
         the results' own ``gene`` column, or a cached manifest.
@@ -109,12 +110,10 @@ def enrich(
         check_count("max_size", max_size, min_size)
         if not 0 < fdr <= 1:
             raise InputError(f"fdr is {fdr!r}; give a rate above 0 and at most 1.")
-        collection, table = load_sets(sets), read_cpg_table(hits, "the hits")
+        collection, table = load_sets(sets), _read(hits, "the hits")
         chosen, tested = _select(table, fdr, top, describe(hits, "The table"))
         if without is not None:
-            others = _select(read_cpg_table(without, "the hits to take out"), fdr, top, describe(without, "The table"))[
-                0
-            ]
+            others = _select(_read(without, "the hits to take out"), fdr, top, describe(without, "The table"))[0]
             shared = among(base_names(chosen), base_names(others))
             journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
             chosen = chosen[~shared]
@@ -132,6 +131,10 @@ def enrich(
         return EnrichmentResult(run, find_enrichment(chosen, tested, genes, collection, method, (min_size, max_size)))
 
 
+def _read(source: "CpgSource | EwasResult", role: str) -> pd.DataFrame:
+    return read_cpg_table(cast("EwasResult", source).results if isinstance(source, Result) else source, role)
+
+
 def _select(table: pd.DataFrame, fdr: float, top: int | None, name: str) -> tuple[pd.Index, pd.Index | None]:
     """The hits, and the CpGs that were tested if the table has others too."""
     column = "fdr" if top is None else "p"
@@ -140,11 +143,18 @@ def _select(table: pd.DataFrame, fdr: float, top: int | None, name: str) -> tupl
             raise InputError(f"--top ranks results by their column p, and {name} has none.")
         if len(table.columns):
             journal.note(f"{name} has no column fdr, so every CpG in it counts as a hit.")
-        return table.index.dropna(), None
-    values = pd.to_numeric(table[column], errors="coerce").dropna()
+        return table.index, None
+    values = _numbers(table[column], name).dropna()
     hits = values.index[values < fdr] if top is None else values.nsmallest(top).index
     # A table of nothing but hits says nothing about what else was tested.
     return hits, values.index if len(hits) < len(values) else None
+
+
+def _numbers(cells: pd.Series, name: str) -> pd.Series:
+    try:
+        return cells.str.replace(",", ".").astype("float64[pyarrow]").astype(float)
+    except ValueError as error:
+        raise InputError(f"The column {cells.name} of {name} is not all numbers: {error}") from error
 
 
 def _genes(

@@ -41,6 +41,8 @@ _STATEMENTS: dict[EnrichmentMethod, Statement] = {
         "probes per gene"
     ),
 }
+# The odds are a ratio of chances, which saturate. Past this share of genes with a hit, they undercorrect.
+_SATURATED = 1 / 3
 _SETS_PER_PIECE = 128
 
 
@@ -84,6 +86,12 @@ def find_enrichment(
     """Test the sets whose number of genes with a ``tested`` CpG lies within ``sizes``."""
     genes, n_hits = _score_genes(hits, tested, annotation, sets)
     is_hit = (genes["score"] > 0).to_numpy()
+    if method == "corrected" and is_hit.mean() > _SATURATED:
+        journal.warn(
+            f"{is_hit.mean():.0%} of genes have a hit. With so many, the allowance for probes per gene falls "
+            "short, and "
+            "sets of large genes pass by chance. Test fewer CpGs, as with --top 5000."
+        )
     chance = _smooth(is_hit.astype(float)) if method == "corrected" else np.full(len(genes), is_hit.mean())
     score = genes["score"].to_numpy() if method == "corrected" else is_hit
 
