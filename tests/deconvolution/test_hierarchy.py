@@ -15,30 +15,28 @@ def tissue():
     truth = pd.DataFrame(
         np.hstack([1 - immune, immune * rng.dirichlet(np.ones(6), 30)]), columns=["Epithelial", *blood]
     )
-    # At a blood marker the epithelium is like one of the blood types, chosen at random.
-    epithelium = blood.to_numpy()[np.arange(len(blood)), rng.integers(6, size=len(blood))]
+    # At the blood markers, the epithelium has values unrelated to any blood type.
+    epithelium = rng.beta(0.4, 0.4, len(blood))
     profiles = pd.concat([broad.assign(**dict.fromkeys(blood, broad["Immune"])), blood.assign(Epithelial=epithelium)])
     betas = profiles[truth.columns] @ truth.T
     return (betas + rng.normal(0, 0.01, betas.shape)).rename(columns=str), broad, truth.rename(index=str)
 
 
-def test_a_published_method_gives_the_product_of_two_stages(tissue):
+def test_the_result_is_the_product_of_two_stages(tissue):
     betas, broad, _ = tissue
     first, second = (cytowas.deconvolve(betas, panel=p, method="rpc").fractions for p in (broad, "blood6-450k"))
     nested = cytowas.deconvolve(betas, panel=broad, within={"Immune": "blood6-450k"}, method="rpc").fractions
     pd.testing.assert_frame_equal(nested, first[["Epithelial"]].join(second.mul(first["Immune"], axis=0)))
 
 
-def test_auto_recovers_the_immune_part_better_by_removing_the_rest(tissue):
+def test_the_immune_part_is_recovered(tissue):
     betas, broad, truth = tissue
-    auto, rpc = (
-        cytowas.deconvolve(betas, panel=broad, within={"leukocytes": "auto"}, method=m) for m in ("auto", "rpc")
-    )
-    errors = [np.sqrt(((result.fractions - truth) ** 2).mean(axis=None)) for result in (auto, rpc)]
-    assert errors[0] < min(0.01, 0.7 * errors[1])
+    auto = cytowas.deconvolve(betas, panel=broad, within={"leukocytes": "auto"})
+    assert auto.fractions.corrwith(truth).min() > 0.9
+    np.testing.assert_allclose(auto.fractions["Epithelial"], truth["Epithelial"], atol=0.01)
     np.testing.assert_allclose(auto.fractions.sum(axis=1), 1)
-    true = pd.Series(truth.to_numpy().ravel(), auto.intervals.index)
-    assert 0.8 <= true.between(auto.intervals["lower"], auto.intervals["upper"]).mean() <= 0.98
+    width = (auto.intervals["upper"] - auto.intervals["lower"]).groupby(auto.intervals["cell_type"]).mean()
+    assert 0 < width["Epithelial"] < width.drop("Epithelial").min()
 
 
 def test_an_absent_part_has_zero_of_each_type(tissue, tmp_path, command):

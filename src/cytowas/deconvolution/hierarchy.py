@@ -16,8 +16,8 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
 
-# Below this share of a sample, a part's make-up is mostly noise.
-_SMALL_PART = 0.05
+# Below this share of a sample, a part's make-up is mostly noise from the rest.
+_SMALL_PART = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +54,8 @@ class NestedComposition(Composition):
 def divide(matrix: BlockMatrix, outer: Composition, part: str, panel: Panel) -> NestedComposition:
     """Divide the fraction of ``part`` among the types of a second panel.
 
-    The published methods fit that panel to the sample as it is. ``auto`` first takes away the rest of the
-    tissue, assuming that at each marker it is like the median cell type: a marker sets one type apart
-    from cells in general. Left in, it would draw the estimates towards equal shares.
+    That panel is fitted to the sample as it is, and its estimates are scaled to sum to the part's fraction.
+    The rest of the tissue counts as noise at its markers, so its misfit is expected and is not flagged.
     """
     known = list(outer.fractions.columns)
     found = [name for name in known if name == part] or [n for n in known if standard_name(n) == standard_name(part)]
@@ -67,13 +66,8 @@ def divide(matrix: BlockMatrix, outer: Composition, part: str, panel: Panel) -> 
         raise InputError(f"{panel.name} cannot divide {part}: {listing(clash)} would be estimated twice.")
 
     markers = find_markers(on_scale(matrix, "beta"), panel)
-    size, depth = outer.fractions[part], marker_depth(matrix, panel, markers)
-    if outer.method == "auto":
-        usual = np.median(panel.means.to_numpy()[markers.positions], axis=1, keepdims=True)
-        share = size.fillna(1.0).clip(lower=_SMALL_PART).to_numpy()
-        markers = markers._replace(betas=usual + (markers.betas - usual) / share)
-        depth = None if depth is None else depth * share**2
-    inner, _ = fit_markers(matrix, markers, depth, panel, outer.method)
+    size = outer.fractions[part]
+    inner, _ = fit_markers(matrix, markers, marker_depth(matrix, panel, markers), panel, outer.method)
     within = inner.fractions.mul(size / inner.fractions.sum(axis=1), axis=0).mask(size == 0, 0.0, axis=0)
 
     journal.note(
@@ -84,7 +78,7 @@ def divide(matrix: BlockMatrix, outer: Composition, part: str, panel: Panel) -> 
     if len(small := size.index[size.between(0, _SMALL_PART, "neither")]):
         journal.warn(
             f"{part} is under {_SMALL_PART:.0%} of {counted(len(small), 'sample')} ({listing(small)}), so its "
-            "make-up there is little more than noise."
+            "make-up there is unreliable."
         )
     fractions = _in_place_of(outer.fractions, part, within)
     first = outer.diagnostics, outer.coverage, outer.panel, outer.method, outer.standard_errors
