@@ -1,5 +1,6 @@
 """The choices that the command and the API share. Light, so that ``--help`` can import it."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
 from cytowas.errors import InputError
@@ -7,7 +8,25 @@ from cytowas.errors import InputError
 Values = Literal["beta", "m", "percent"]
 Scale = Literal["beta", "m"]
 Method = Literal["auto", "houseman", "nnls", "rpc", "cbs"]
-Correct = Literal["auto", "none", "reference", "latent"]
+Correct = Literal[
+    "auto",
+    "none",
+    "reference",
+    "latent",
+    "houseman",
+    "minfi",
+    "ruv",
+    "sva",
+    "sva-two-step",
+    "smartsva",
+    "refactor",
+    "reffree-ewas",
+    "reffree-cellmix",
+    "ewasher",
+]
+Select = Literal["auto", "anova", "minfi", "idol"]
+Normalise = Literal["noob", "raw", "illumina", "swan", "illumina-swan", "quantile"]
+Export = Literal["metal", "catalog", "betas"]
 PValues = Literal["auto", "limma"]
 
 
@@ -15,6 +34,20 @@ def check_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a value that the ``Literal`` type ``choices`` does not list."""
     if value not in get_args(choices):
         raise InputError(f"{name} is {value!r}; choose from {', '.join(get_args(choices))}.")
+
+
+def check_choices(name: str, values: str | Iterable[str], choices: Any) -> tuple[Any, ...]:
+    """Several of the ``choices``, given as a list or separated by commas, without repeats."""
+    listed = [value.strip() for value in values.split(",") if value.strip()] if isinstance(values, str) else values
+    chosen = tuple(dict.fromkeys(listed))
+    for value in chosen:
+        check_choice(name, value, choices)
+    return chosen
+
+
+def without(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """The arguments to pass on, once the named ones are dealt with."""
+    return {name: value for name, value in arguments.items() if name not in names}
 
 
 def check_count(name: str, value: int | None, least: int) -> None:

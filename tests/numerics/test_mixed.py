@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import optimize
 
-from cytowas.numerics.mixed import decompose, fit_at, fit_reml, grouping
+from cytowas.numerics.mixed import decompose, fit_at, fit_reml
 
 
 def grouped(share, n_rows, seed=0):
@@ -12,7 +12,7 @@ def grouped(share, n_rows, seed=0):
     design = np.column_stack([np.ones(len(codes)), rng.normal(size=len(codes)), codes % 2])
     rows = np.sqrt(share) * rng.normal(size=(n_rows, 30))[:, codes]
     rows += np.sqrt(1 - share) * rng.normal(size=rows.shape) + design @ [1, 0.5, 0]
-    return rows, design, grouping(codes)
+    return rows, design, (codes[:, None] == codes) * 1.0
 
 
 def fitted(rows, design, kinship):

@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cytowas.api.result import Result, running
 from cytowas.association.inputs import Controls, read_study
-from cytowas.association.settings import listed
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_corrections
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
 from cytowas.io import Source
-from cytowas.options import Correct, Method, PValues, Scale, Values, check_count
+from cytowas.options import Correct, Method, PValues, Scale, Values, check_choices, check_count, without
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,10 +120,13 @@ class CompareResult(Result):
 
 def compare(
     betas: Source,
-    samples: Source,
+    samples: Source | None,
     model: str,
     *,
     test: str | None = None,
+    baseline: Mapping[str, object] | None = None,
+    subset: str | None = None,
+    winsorise: float = 0.0,
     correct: str | Sequence[Correct] = DEFAULT,
     against: Correct | None = None,
     rounds: int = 10,
@@ -160,30 +162,12 @@ def compare(
     InputError
         If the input cannot be used, or no correction can run.
     """
-    with running("compare", locals() | {"settings": listed(settings)}) as run:
-        given = [name.strip() for name in correct.split(",")] if isinstance(correct, str) else correct
-        names = cast("list[Correct]", list(dict.fromkeys(given)))
+    with running("compare", given := locals().copy()) as run:
+        names = list(check_choices("correct", correct, Correct))
         if not names:
             raise InputError("Name at least one correction.")
         if against is not None and against not in names:
             raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
         check_count("rounds", rounds or None, _FEWEST_ROUNDS)
-        study = read_study(
-            betas,
-            samples,
-            model,
-            names,
-            test=test,
-            panel=panel,
-            method=method,
-            purified=sorted,
-            controls=controls,
-            annotation=annotation,
-            factors=factors,
-            settings=settings,
-            values=values,
-            scale=scale,
-            p_values=p_values,
-            seed=seed,
-        )
+        study = read_study(names, **without(given, "correct", "against", "rounds", "threads"))
         return CompareResult(run, compare_corrections(study, names, against, rounds))

@@ -73,4 +73,4 @@ def demo(*, seed: int = 0, threads: int | None = None) -> DemoResult:
     study = simulate_blood(seed=seed)
     study = replace(study, betas=study.betas.round(4))
     result = ewas(study.betas, study.samples, "~ case + age + sex", seed=seed, threads=threads)
-    return DemoResult(replace(result.run, command="demo"), result._analysis, study)
+    return DemoResult(replace(result.run, command="demo"), result._study, result._analysis, None, (), study)

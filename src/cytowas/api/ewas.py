@@ -1,18 +1,25 @@
 """``cytowas.ewas``."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cytowas.api.result import Result, running
+from cytowas.association import exports
 from cytowas.association.analysis import FDR, Analysis, analyse
+from cytowas.association.cell_specific import CellSpecific, cell_specific_effects
 from cytowas.association.inputs import Controls, read_study
-from cytowas.association.settings import listed
+from cytowas.association.settings import FOR_ANY_DESIGN, check_used
+from cytowas.association.study import Study
 from cytowas.deconvolution.catalogue import PanelSource
+from cytowas.errors import InputError
 from cytowas.io import Source
-from cytowas.options import Correct, Method, PValues, Scale, Values
+from cytowas.io.annotation import build_of
+from cytowas.numerics.empirical_null import EmpiricalNull
+from cytowas.options import Correct, Export, Method, PValues, Scale, Values, check_choices, without
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,11 +31,18 @@ if TYPE_CHECKING:
 class EwasResult(Result):
     """The tests of every CpG, and what they were adjusted for."""
 
+    _study: Study
     _analysis: Analysis
+    _within: CellSpecific | None
+    _exports: tuple[Export, ...]
 
     @property
     def results(self) -> pd.DataFrame:
-        """Per CpG, in the input's order: ``effect``, ``se``, ``t``, ``p``, ``fdr``, ``n``, ``delta_beta``."""
+        """Per CpG, in the input's order: ``effect``, ``se``, ``t``, ``p``, ``fdr``, ``n``, ``delta_beta``.
+
+        ``chr``, ``pos`` and ``gene`` follow when they are known. A joint test has ``f`` and each
+        coefficient in place of ``se`` and ``t``, and its ``effect`` is the range of the fitted term.
+        """
         return self._analysis.adjusted.table
 
     @property
@@ -47,6 +61,11 @@ class EwasResult(Result):
         return self._analysis.adjusted.inflation
 
     @property
+    def empirical_null(self) -> EmpiricalNull:
+        """The ``bias`` and ``inflation`` of the null CpGs alone, which real associations do not raise."""
+        return self._analysis.adjusted.empirical_null
+
+    @property
     def correction(self) -> str:
         """What was adjusted for, and why."""
         return self._analysis.adjustment.summary
@@ -58,9 +77,9 @@ class EwasResult(Result):
 
     @property
     def fractions(self) -> pd.DataFrame | None:
-        """Samples × cell types, if they were estimated."""
+        """Samples × cell types, if they were estimated or given."""
         composition = self._analysis.adjustment.composition
-        return None if composition is None else composition.fractions
+        return self._study.fractions if composition is None else composition.fractions
 
     @property
     def diagnostics(self) -> pd.DataFrame | None:
@@ -79,9 +98,23 @@ class EwasResult(Result):
         return dict(self._analysis.adjustment.tables)
 
     @property
+    def cell_specific(self) -> pd.DataFrame | None:
+        """If asked for: the exposure's effect at each CpG within each ``cell_type`` that is common enough."""
+        return self._within and self._within.table
+
+    @property
+    def cell_types(self) -> pd.DataFrame | None:
+        """With those, per cell type: whether it is ``too_rare``, its ``hits``, and the ``detectable`` effect."""
+        return self._within and self._within.types
+
+    @property
     def methods(self) -> str:
         """A methods paragraph for exactly what ran."""
         return " ".join(map(str, self._analysis.methods))
+
+    def adjusted_betas(self) -> pd.DataFrame:
+        """The beta values without the correction's covariates, for plots and prediction; not for testing."""
+        return exports.adjusted_betas(self._study, self._analysis).to_frame()
 
     def plot_qq(self, ax: "Axes | None" = None) -> "Axes":
         """Observed against expected p-values, adjusted and unadjusted."""
@@ -95,12 +128,27 @@ class EwasResult(Result):
 
         return association.plot_volcano(style.axes(ax), self._analysis.adjusted)
 
+    def plot_manhattan(self, ax: "Axes | None" = None) -> "Axes":
+        """P-values along the genome."""
+        from cytowas.report import manhattan, style
+
+        if "pos" not in self.results:
+            raise InputError("The CpGs' positions are not known. Pass annotation= to ewas.")
+        return manhattan.plot_manhattan(style.axes(ax), self.results)
+
+    def _write(self, folder: Path) -> None:
+        super()._write(folder)
+        for export in self._exports:
+            exports.write(export, self._study, self._analysis, folder)
+
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {
             "results.csv": self.results,
             "covariates.csv": self.covariates,
             "fractions.csv": self.fractions,
             "diagnostics.csv": self.diagnostics,
+            "cell_specific.csv": self.cell_specific,
+            "cell_types.csv": self.cell_types,
             **{f"{name}.csv": table for name, table in self.estimates.items()},
         }
         return {name: table for name, table in tables.items() if table is not None}
@@ -113,24 +161,34 @@ class EwasResult(Result):
             "cpgs": adjusted.n_tested,
             "hits": adjusted.n_hits,
             "lambda": round(self.inflation, 4),
+            "null_lambda": round(self.empirical_null.inflation, 4),
+            "null_bias": round(self.empirical_null.bias, 4),
             "correction": self.correction,
+            "build": build_of(self.results),
         }
 
     def _page(self) -> "Page":
         from cytowas.report.ewas import ewas_page
 
-        return ewas_page(self._analysis, self.fractions, None)
+        return ewas_page(self._analysis, self.fractions, self._within)
 
 
 def ewas(
     betas: Source,
-    samples: Source,
+    samples: Source | None,
     model: str,
     *,
     test: str | None = None,
+    baseline: Mapping[str, object] | None = None,
+    subset: str | None = None,
+    group: str | None = None,
+    robust: bool = False,
+    winsorise: float = 0.0,
+    cell_specific: bool = False,
     correct: Correct = "auto",
     panel: PanelSource = "auto",
     method: Method = "auto",
+    fractions: Source | None = None,
     sorted: Source | None = None,
     controls: Controls | None = None,
     annotation: Source | None = None,
@@ -139,6 +197,7 @@ def ewas(
     values: Values = "beta",
     scale: Scale = "beta",
     p_values: PValues = "auto",
+    export: str | Sequence[Export] = (),
     seed: int = 0,
     threads: int | None = None,
 ) -> EwasResult:
@@ -147,14 +206,27 @@ def ewas(
     Parameters
     ----------
     betas
-        CpGs × samples: a data frame, or a CSV, TSV or Parquet file. Each CpG is fitted on the
+        CpGs × samples: a data frame, an AnnData, a file or a store. Each CpG is fitted on the
         samples that it has.
     samples
-        The sample sheet, joined to ``betas`` by ID.
+        The sample sheet, joined to ``betas`` by ID; ``None`` for the one that came with the values.
     model
         A formula in the sheet's columns, such as ``"~ case + age + C(plate)"``.
     test
-        The term or coefficient to test; by default the formula's first term.
+        What to test; by default the formula's first term. A term with several coefficients, or a list
+        separated by commas, gets a joint F-test. A contrast reads ``"smoking[current] - smoking[ex]"``.
+    baseline
+        The baseline level of some columns, such as ``{"smoking": "ex"}``.
+    subset
+        A condition that selects samples, such as ``"age >= 50 and sex == 'f'"``.
+    group
+        The column that correlated samples share (person, family, chip), for a random intercept.
+    robust
+        Down-weight outliers by Huber's regression.
+    winsorise
+        Clip this share of each CpG's values on either side first.
+    cell_specific
+        Also estimate the effect within each cell type, as CellDMC does.
     correct
         ``"auto"`` adjusts for cell fractions when a panel fits, and for robust latent factors.
         ``"reference"`` uses the fractions only, ``"latent"`` the factors only, ``"none"`` neither.
@@ -163,13 +235,15 @@ def ewas(
         ``"refactor"``, ``"reffree-ewas"``, ``"reffree-cellmix"`` and ``"ewasher"``.
     panel, method
         How fractions are estimated: see :func:`deconvolve`.
+    fractions
+        Measured or earlier cell fractions, samples × types, in place of estimated ones.
     sorted
         Purified samples, from which ``houseman``, ``minfi`` and ``ruv`` select their own markers: a
         folder with ``betas.*`` and ``samples.*``, or a matrix that carries its sheet.
     controls
         The control CpGs of ``ruv``: their IDs, or a file with them in its first column.
     annotation
-        A manifest or table with the CpGs' positions.
+        A manifest, a table of positions and genes, or an array's name.
     factors
         The number of latent factors; by default chosen from the data.
     settings
@@ -181,6 +255,8 @@ def ewas(
     p_values
         ``"auto"`` stays honest under outliers and skewed or rare exposures; ``"limma"`` is the plain
         moderated t-test.
+    export
+        What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted).
     seed
         For the random steps; equal seeds give equal results.
     threads
@@ -191,23 +267,18 @@ def ewas(
     InputError
         If the input cannot be used or the model cannot be fitted.
     """
-    with running("ewas", locals() | {"settings": listed(settings)}) as run:
-        study = read_study(
-            betas,
-            samples,
-            model,
-            [correct],
-            test=test,
-            panel=panel,
-            method=method,
-            purified=sorted,
-            controls=controls,
-            annotation=annotation,
-            factors=factors,
-            settings=settings,
-            values=values,
-            scale=scale,
-            p_values=p_values,
-            seed=seed,
-        )
-        return EwasResult(run, analyse(study, correct))
+    with running("ewas", given := locals().copy()) as run:
+        wanted = check_choices("export", export, Export)
+        if cell_specific:
+            check_used("--cell-specific", FOR_ANY_DESIGN, [correct])
+        study = read_study([correct], **without(given, "correct", "cell_specific", "export", "threads"))
+        if study.design.n_tested > 1 and (cell_specific or {"metal", "catalog"} & set(wanted)):
+            raise InputError(
+                "Cell-specific effects and exports for meta-analysis need one coefficient, and "
+                f'{study.design.tested} has several. Name it, as in --test "{study.design.columns.columns[-1]}".'
+            )
+        analysis, within = analyse(study, correct), None
+        if cell_specific:
+            within = cell_specific_effects(study, analysis, with_factors=correct in ("auto", "latent"))
+            analysis = replace(analysis, methods=(*analysis.methods, within.statement))
+        return EwasResult(run, study, analysis, within, wanted)

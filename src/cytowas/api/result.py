@@ -37,13 +37,15 @@ def running(command: str, arguments: Mapping[str, Any]) -> Iterator[Run]:
     """Run a verb on the ``threads`` among its arguments, recording them and all that it notes."""
     check_count("threads", arguments.get("threads"), 1)
     check_count("seed", arguments.get("seed"), 0)
-    given = {name: value for name, value in arguments.items() if isinstance(value, str | os.PathLike)}
+    given = {name: value for name, value in arguments.items() if isinstance(value, str | os.PathLike) and value}
     inputs = {name: str(path.absolute()) for name, value in given.items() if os.path.exists(path := as_path(value))}  # noqa: PTH110
     with recording() as journal, using_threads(arguments.get("threads")):
         yield Run(command, {name: _plain(value) for name, value in arguments.items()}, inputs, journal)
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
@@ -76,7 +78,7 @@ class Result(ABC):
             "arguments": run.arguments,
             "seed": run.arguments.get("seed"),
             "inputs": run.inputs,
-            "summary": self._summary(),
+            "summary": {name: None if value != value else value for name, value in self._summary().items()},
             **asdict(run.journal),
         }
         with using_threads(run.arguments.get("threads")), output_folder(path, record) as staging:

@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import special
 
 from cytowas import journal
-from cytowas.association.analysis import FDR
+from cytowas.association.analysis import FDR, Analysis
+from cytowas.association.corrections import auto, reference
 from cytowas.association.study import Study
 from cytowas.errors import InputError, listing
 from cytowas.methods import Citation, Statement
@@ -40,11 +41,14 @@ class CellSpecific:
     statement: Statement
 
 
-def cell_specific_effects(study: Study, fractions: pd.DataFrame, with_factors: bool, bulk_se: float) -> CellSpecific:
-    """Test each cell type's interaction with the exposure. Effects are never clipped.
-
-    ``bulk_se`` is the typical standard error of the whole-tissue effect, which the power is compared with.
-    """
+def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) -> CellSpecific:
+    """Test each cell type's interaction with the exposure. Effects are never clipped."""
+    fractions = study.fractions
+    if fractions is None:
+        composition = analysis.adjustment.composition or reference.estimate(study)
+        fractions = composition.fractions
+        if composition.diagnostics["poor_fit"].mean() > auto.MOST_POOR:
+            raise InputError(f"{composition.panel.name} fits too many samples poorly to give cell-specific effects.")
     design, estimable = _interaction_design(study.design, fractions)
     adjusted = design
     if with_factors:
@@ -70,7 +74,7 @@ def cell_specific_effects(study: Study, fractions: pd.DataFrame, with_factors: b
     types = pd.DataFrame({"mean_fraction": fractions.mean(), "too_rare": ~fractions.columns.isin(estimable)})
     types["hits"] = pd.Series({name: (table["fdr"] < FDR).sum() for name, table in tables.items()}, dtype="Int64")
     types["detectable"] = pd.Series({name: reach * table["se"].median() for name, table in tables.items()})
-    power = _power_in_words(types["detectable"].dropna(), reach * bulk_se)
+    power = _power_in_words(types["detectable"].dropna(), reach * analysis.adjusted.table["se"].median())
     journal.note(power)
     text = "Effects within cell types were estimated from the exposure's interactions with the cell fractions"
     return CellSpecific(pd.concat(tables.values()), types.rename_axis("cell_type"), power, Statement(text, (_ZHENG,)))

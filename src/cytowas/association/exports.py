@@ -7,10 +7,12 @@ import pandas as pd
 
 from cytowas.association.analysis import Analysis
 from cytowas.association.study import Study
+from cytowas.io.matrix_output import write_matrix
 from cytowas.io.output import write_csv
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats
 from cytowas.numerics.least_squares import fit_rows
+from cytowas.options import Export
 
 
 def metal_table(analysis: Analysis) -> pd.DataFrame:
@@ -41,7 +43,14 @@ def adjusted_betas(study: Study, analysis: Analysis) -> BlockMatrix:
     return study.betas.select_samples(design.samples).transform(adjust)
 
 
-def write_metal(table: pd.DataFrame, path: Path) -> None:
-    """METAL splits columns at white space by default."""
-    with path.open("wb") as stream:
-        write_csv(table, stream, delimiter="\t")
+def write(export: Export, study: Study, analysis: Analysis, folder: Path) -> None:
+    """Write one export into the folder."""
+    if export == "betas":
+        write_matrix(adjusted_betas(study, analysis), folder / "adjusted_betas.csv")
+    elif export == "catalog":
+        with (folder / "ewas_catalog.csv").open("wb") as stream:
+            write_csv(catalog_table(analysis), stream)
+    else:
+        # METAL splits columns at white space.
+        with (folder / "metal.txt").open("wb") as stream:
+            write_csv(metal_table(analysis), stream, delimiter="\t")

@@ -1,38 +1,49 @@
 """Turns the arguments of ``ewas`` and ``compare`` into a study."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
-from cytowas.association.settings import WITH_SORTED, WITHOUT_FACTORS, Settings, check_used
+import pandas as pd
+
+from cytowas.association.settings import (
+    FOR_ANY_DESIGN,
+    WITH_OWN_TESTS,
+    WITH_SORTED,
+    WITHOUT_FACTORS,
+    Settings,
+    check_used,
+)
 from cytowas.association.study import Study
+from cytowas.deconvolution.accuracy import read_truth
 from cytowas.deconvolution.catalogue import PanelSource, candidates
-from cytowas.errors import InputError
+from cytowas.errors import InputError, listing
 from cytowas.io import Source, describe
-from cytowas.io.annotation import read_annotation
 from cytowas.io.betas import read_betas
 from cytowas.io.cpg_list import read_cpg_table
 from cytowas.io.cpgs import base_names
 from cytowas.io.download import DownloadError
-from cytowas.io.samples import read_samples
+from cytowas.io.sheets import sheet_for
 from cytowas.io.tables import read_table
+from cytowas.io.text import is_number
 from cytowas.model.formula import build_design
+from cytowas.model.subset import select_samples
 from cytowas.options import Correct, Method, PValues, Scale, Values, check_choice, check_count
 from cytowas.selection.purified import read_purified
 
 Controls: TypeAlias = Source | Collection[str]
+_MOST_WINSORISED = 0.25
 
 
 def read_study(
-    betas: Source,
-    samples: Source,
-    model: str,
     corrections: Sequence[Correct],
     *,
+    betas: Source,
+    samples: Source | None,
+    model: str,
     test: str | None,
     panel: PanelSource,
     method: Method,
-    purified: Source | None,
+    sorted: Source | None,
     controls: Controls | None,
     annotation: Source | None,
     factors: int | None,
@@ -41,6 +52,12 @@ def read_study(
     scale: Scale,
     p_values: PValues,
     seed: int,
+    subset: str | None,
+    baseline: Mapping[str, object] | None,
+    winsorise: float,
+    robust: bool = False,
+    group: str | None = None,
+    fractions: Source | None = None,
 ) -> Study:
     """Check the options against the ``corrections`` that will run, and read the inputs."""
     for name in corrections:
@@ -55,12 +72,22 @@ def read_study(
         )
     if method != "auto" and set(corrections) <= {"houseman", "minfi"}:
         raise InputError(f"{corrections[0]} has its own estimator. For --method {method}, use --correct reference.")
-    if purified is not None:
+    if sorted is not None:
         check_used("--sorted", WITH_SORTED, corrections)
         if not (isinstance(panel, str) and panel == "auto") and set(corrections) <= set(WITH_SORTED):
             raise InputError(f"{corrections[0]} takes its markers from --sorted or from --panel. Give one of them.")
     if controls is not None:
         check_used("--controls", ["ruv"], corrections)
+    if not 0 <= winsorise <= _MOST_WINSORISED:
+        raise InputError(f"winsorise is {winsorise}; give the share to clip on each side, at most {_MOST_WINSORISED}.")
+    if robust:
+        check_used("--robust", [name for name in get_args(Correct) if name not in WITH_OWN_TESTS], corrections)
+    if group is not None:
+        check_used("--group", FOR_ANY_DESIGN, corrections)
+    if fractions is not None:
+        check_used("--fractions", ["auto", "reference", "latent", "none"], corrections)
+        if method != "auto" or not (isinstance(panel, str) and panel == "auto"):
+            raise InputError("With --fractions nothing is estimated, so leave out --panel and --method.")
     chosen = Settings.parse(settings or {}, corrections)
 
     # The small inputs come first, so that a mistake in them does not wait for a large file.
@@ -70,12 +97,45 @@ def read_study(
         # In a comparison, this is the failure only of the corrections that need the panel.
         if len(corrections) == 1:
             raise
-    sheet = read_table(samples, "the sample sheet")
+    given = None if samples is None else read_table(samples, "the sample sheet")
     control_names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
-    matrix = read_betas(betas, values=values)
-    design = build_design(model, read_samples(sheet, matrix.samples, describe(samples, "the sample sheet")), test)
-    if annotation is not None:
-        matrix = replace(matrix, annotation=read_annotation(annotation))
-    reference = None if purified is None else read_purified(purified)
-    matrix = matrix.select_samples(design.samples)
-    return Study(matrix, design, scale, panel, method, factors, p_values, seed, reference, control_names, chosen)
+    matrix = read_betas(betas, values=values, annotation=annotation)
+    sheet = sheet_for(matrix, given, describe(samples, "the sample sheet"))
+    sheet = sheet if subset is None else select_samples(sheet, subset)
+    design = build_design(model, sheet, test, baseline=baseline, group=group)
+    if design.n_tested > 1 and (len(corrections) > 1 or corrections[0] not in FOR_ANY_DESIGN):
+        raise InputError(
+            f"{design.tested} has {design.n_tested} coefficients, but {listing(corrections, 20)} can test only one. "
+            f'Name it, as in --test "{design.columns.columns[-1]}", or run ewas with {listing(FOR_ANY_DESIGN, 9)}.'
+        )
+    return Study(
+        matrix.select_samples(design.samples),
+        design,
+        scale,
+        panel,
+        method,
+        factors,
+        p_values,
+        seed,
+        None if sorted is None else read_purified(sorted),
+        control_names,
+        chosen,
+        robust,
+        winsorise,
+        None if fractions is None else _read_fractions(fractions, matrix.samples).reindex(design.samples),
+    )
+
+
+def _read_fractions(source: Source, samples: pd.Index) -> pd.DataFrame:
+    """Every column of numbers but the IDs is a cell type."""
+    cells = read_table(source, "the fractions").astype(str)
+    numeric = cells.map(lambda cell: is_number(cell.rstrip("% ")), na_action="ignore").mean() > 0.5
+    types = [name for name in cells.columns[numeric] if cells[name].isin(samples).mean() < 0.5]
+    fractions = read_truth(source, samples, types).fractions
+    if len(types) < 2 or not 0.7 < fractions.sum(axis=1).median() < 1.3:
+        raise InputError(
+            f"{describe(source, 'The fractions')} must have only cell types, at least two, that sum to about "
+            "1 or 100%. "
+            f"Its columns of numbers are {listing(types, 12)}."
+        )
+    return fractions

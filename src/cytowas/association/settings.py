@@ -13,6 +13,10 @@ WITHOUT_FACTORS: tuple[Correct, ...] = ("none", "reference", "houseman", "minfi"
 """The corrections that learn nothing from the exposure, and have no number of factors."""
 WITH_SORTED: tuple[Correct, ...] = ("houseman", "minfi", "ruv")
 """The corrections that can select their own markers from purified samples."""
+FOR_ANY_DESIGN: tuple[Correct, ...] = ("auto", "none", "reference", "latent", "houseman", "minfi")
+"""The corrections that allow for groups and joint tests. The published factor methods know neither."""
+WITH_OWN_TESTS: tuple[Correct, ...] = ("reffree-ewas", "ewasher")
+"""The corrections that do not use the linear model's test."""
 
 Residualise = Literal["covariates", "none", "model"]
 
@@ -48,11 +52,6 @@ class Settings:
             check_used(f"The setting {key}", kind.users, corrections)
             parsed[key.replace("-", "_")] = kind.convert(text)
         return cls(**parsed)
-
-
-def listed(given: Mapping[str, object] | None) -> list[str]:
-    """The user's settings as they are typed on the command line, for the record of a run."""
-    return [f"{name}={value}" for name, value in (given or {}).items()]
 
 
 def check_used(option: str, users: Collection[Correct], corrections: Collection[Correct]) -> None:

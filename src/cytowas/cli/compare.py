@@ -7,6 +7,7 @@ import typer
 import cytowas
 from cytowas import options
 from cytowas.cli import ewas, shared
+from cytowas.cli.convert import Annotation
 from cytowas.cli.terminal import say
 
 Corrections = Annotated[
@@ -21,10 +22,13 @@ Rounds = Annotated[int, typer.Option(min=0, metavar="N", help="Rounds of the che
 
 def compare(
     betas: shared.Betas,
-    samples: ewas.Samples,
     model: ewas.Model,
     output: shared.Output,
+    samples: ewas.Samples = None,
     test: ewas.Test = None,
+    baseline: ewas.Baseline = None,
+    subset: ewas.Subset = None,
+    winsorise: ewas.Winsorise = 0.0,
     correct: Corrections = None,
     against: Against = None,
     rounds: Rounds = 10,
@@ -32,7 +36,7 @@ def compare(
     method: shared.Method = "auto",
     sorted: ewas.Sorted = None,
     controls: ewas.Controls = None,
-    annotation: ewas.Annotation = None,
+    annotation: Annotation = None,
     factors: ewas.Factors = None,
     settings: ewas.Set = None,
     values: shared.Values = "beta",
@@ -43,8 +47,9 @@ def compare(
     threads: shared.Threads = None,
 ) -> None:
     """Compare corrections on one study, and check which to trust on its data."""
-    given = locals() | {"settings": ewas.by_name(settings)}
-    passed = {name: value for name, value in given.items() if value is not None and name not in ("output", "report")}
+    passed = shared.for_api(locals())
+    if correct is None:
+        del passed["correct"]
     result = cytowas.compare(**passed)
     say(result.advice)
     shared.save(result, output, report)

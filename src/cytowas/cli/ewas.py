@@ -8,11 +8,14 @@ import typer
 import cytowas
 from cytowas import options
 from cytowas.cli import shared
+from cytowas.cli.convert import Annotation
 from cytowas.cli.terminal import say
 
-Samples = Annotated[Path, typer.Option(metavar="FILE", help="The sample sheet, joined to BETAS by ID.")]
+Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet, unless BETAS carries one.")]
 Model = Annotated[str, typer.Option(metavar="FORMULA", help='The model, as in "~ case + age + C(plate)".')]
-Test = Annotated[str | None, typer.Option(metavar="TERM", help="The term to test; by default the first.")]
+Test = Annotated[
+    str | None, typer.Option(metavar="TERM", help="A term, coefficient or contrast; by default the first term.")
+]
 Correct = Annotated[options.Correct, typer.Option(help="The correction for cell composition.")]
 Factors = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Latent factors; by default chosen from the data.")
@@ -22,7 +25,6 @@ Sorted = Annotated[
     typer.Option(metavar="DIR", help="Purified samples from which houseman, minfi and ruv select their markers."),
 ]
 Controls = Annotated[Path | None, typer.Option(metavar="FILE", help="The control CpGs of ruv, one to a line.")]
-Annotation = Annotated[Path | None, typer.Option(metavar="FILE", help="A manifest or table with CpG positions.")]
 Set = Annotated[
     list[str] | None,
     typer.Option(
@@ -33,22 +35,32 @@ Set = Annotated[
 ]
 Scale = Annotated[options.Scale, typer.Option(help="The scale that is tested.")]
 PValues = Annotated[options.PValues, typer.Option(help="auto withstands outliers; limma is the plain moderated test.")]
-
-
-def by_name(settings: list[str] | None) -> dict[str, str]:
-    """The values of ``--set``."""
-    return {name.strip(): value for name, _, value in (setting.partition("=") for setting in settings or [])}
+Baseline = Annotated[list[str] | None, typer.Option(metavar="COLUMN=LEVEL", help="A factor's baseline level.")]
+Subset = Annotated[str | None, typer.Option(metavar="CONDITION", help='Use only some samples, as in "age >= 50".')]
+Group = Annotated[str | None, typer.Option(metavar="COLUMN", help="What correlated samples share: a random intercept.")]
+Robust = Annotated[bool, typer.Option("--robust", help="Down-weight outliers by Huber's regression.")]
+Winsorise = Annotated[float, typer.Option(metavar="SHARE", help="Clip this share of each CpG's values on either side.")]
+CellSpecific = Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects within each cell type.")]
+Fractions = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own cell fractions, samples × types.")]
+Export = Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog or betas (adjusted).")]
 
 
 def ewas(
     betas: shared.Betas,
-    samples: Samples,
     model: Model,
     output: shared.Output,
+    samples: Samples = None,
     test: Test = None,
+    baseline: Baseline = None,
+    subset: Subset = None,
+    group: Group = None,
+    robust: Robust = False,
+    winsorise: Winsorise = 0.0,
+    cell_specific: CellSpecific = False,
     correct: Correct = "auto",
     panel: shared.Panel = "auto",
     method: shared.Method = "auto",
+    fractions: Fractions = None,
     sorted: Sorted = None,
     controls: Controls = None,
     annotation: Annotation = None,
@@ -57,30 +69,13 @@ def ewas(
     values: shared.Values = "beta",
     scale: Scale = "beta",
     p_values: PValues = "auto",
+    export: Export = "",
     report: shared.Report = True,
     seed: shared.Seed = 0,
     threads: shared.Threads = None,
 ) -> None:
     """Test every CpG against an exposure, adjusted for cell composition."""
-    result = cytowas.ewas(
-        betas,
-        samples,
-        model,
-        test=test,
-        correct=correct,
-        panel=panel,
-        method=method,
-        sorted=sorted,
-        controls=controls,
-        annotation=annotation,
-        factors=factors,
-        settings=by_name(settings),
-        values=values,
-        scale=scale,
-        p_values=p_values,
-        seed=seed,
-        threads=threads,
-    )
+    result = cytowas.ewas(**shared.for_api(locals()))
     say(
         f"Hits at FDR 0.05: {len(result.hits):,} of {result.results['p'].count():,} CpGs. Inflation: "
         f"{result.inflation:.2f}."

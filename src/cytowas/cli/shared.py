@@ -1,7 +1,8 @@
 """Options and steps that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,7 +23,9 @@ def _writable(folder: Path | None) -> Path | None:
 
 _OUTPUT = typer.Option("--output", "-o", metavar="DIR", callback=_writable, help="The folder to write to.")
 
-Betas = Annotated[Path, typer.Argument(metavar="BETAS", help="CpGs × samples: CSV or TSV (gzip too), or Parquet.")]
+Betas = Annotated[
+    Path, typer.Argument(metavar="BETAS", help="CpGs × samples: a table, a store, GEO or R data, or sequencing counts.")
+]
 Output = Annotated[Path, _OUTPUT]
 OptionalOutput = Annotated[Path | None, _OUTPUT]
 Report = Annotated[bool, typer.Option(help="Write report.html.")]
@@ -33,6 +36,16 @@ Method = Annotated[options.Method, typer.Option(help="The estimator of cell frac
 Values = Annotated[options.Values, typer.Option(help="What BETAS holds.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for the random steps.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use; by default all available.")]
+
+
+def for_api(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A command's arguments as its verb takes them. Lists of ``NAME=VALUE`` become mappings."""
+    passed = options.without(arguments, "output", "report")
+    for name in passed.keys() & {"settings", "baseline"}:
+        passed[name] = {
+            key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in passed[name] or [])
+        }
+    return passed
 
 
 def save(result: "Result", folder: Path, report: bool) -> None:

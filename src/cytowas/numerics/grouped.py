@@ -4,7 +4,7 @@ import numpy as np
 
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.least_squares import RowFits, fit_rows
-from cytowas.numerics.reml import Strata, fit_reml, satterthwaite_df
+from cytowas.numerics.reml import Strata, best_ratio, satterthwaite_df
 from cytowas.numerics.weighted import observed_grams, split_missing
 
 _VALUES_AT_ONCE = 2**19
@@ -54,7 +54,7 @@ def fit_grouped_rows(block: Floats, basis: Floats, groups: Groups, n_tested: int
         # Fitting the unit residuals of least squares keeps the cross-products well conditioned.
         length = np.sqrt(plain.rss[part])[:, None]
         strata = _strata((block[part] - plain.coordinates[part] @ basis.T) / length, basis, groups, plain.df[part])
-        fit = fit_reml(strata)
+        fit = best_ratio(strata)
         factor, effects = fit.factor[:, :-1, :-1], fit.factor[:, -1, :-1] * length
         fits.coordinates[part] += np.linalg.solve(factor.mT, effects[..., None])[..., 0]
         fits.effects[part] = np.vecdot(factor.mT, fits.coordinates[part, None, :]) * (plain.effects[part] != 0)

@@ -1,4 +1,4 @@
-"""Linear mixed models with one random effect, for many responses at once.
+"""The mixed model with a kinship matrix.
 
 A response has covariance σ²(hK + (1 − h)I), where K is a kinship matrix and h the random effect's
 share. On K's eigenvectors that is diagonal for every h, so after one rotation each fit is weighted
@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytowas.numerics import Floats, Integers
+from cytowas.numerics import Floats
+from cytowas.numerics.reml import Strata, best_ratio
 from cytowas.numerics.weighted import weighted_grams
-
-# The search runs over log(1 + largest eigenvalue × h / (1 − h)), in which the likelihood is smooth through h = 0.
-_GRID_STEP = 0.5
-_LARGEST_RATIO = 1e4
 
 
 class Spectrum(NamedTuple):
@@ -52,11 +49,6 @@ def decompose(kinship: Floats) -> Spectrum:
     return Spectrum(np.maximum(values, 0.0), vectors)
 
 
-def grouping(codes: Integers) -> Floats:
-    """The kinship of a random intercept: 1 between samples of the same group."""
-    return (codes[:, None] == codes).astype(float)
-
-
 def fit_at(rows: Floats, design: Floats, spectrum: Spectrum, share: float | Floats) -> MixedFit:
     """Generalised least squares of rotated ``rows`` on a rotated, full-rank ``design`` (samples, terms).
 
@@ -72,31 +64,10 @@ def fit_at(rows: Floats, design: Floats, spectrum: Spectrum, share: float | Floa
     return MixedFit(np.broadcast_to(share, variance.shape), log_likelihood, variance, coefficients, inverses)
 
 
-def fit_reml(rows: Floats, design: Floats, spectrum: Spectrum, refinements: int = 2) -> MixedFit:
-    """:func:`fit_at` each row's own REML estimate of the share, which may be 0.
-
-    A grid, on which all rows share each factorisation, finds the highest peak. Each refinement is
-    one Newton step; two reach about 1e-5.
-    """
-    largest = max(spectrum.values.max(), 1e-300)
-    grid = np.arange(-_GRID_STEP, np.log1p(_LARGEST_RATIO * largest) + 2 * _GRID_STEP, _GRID_STEP)
-
-    def share_at(position: Floats) -> Floats:
-        return np.expm1(position) / (np.expm1(position) + largest)
-
-    def height(position: Floats) -> Floats:
-        return fit_at(rows, design, spectrum, share_at(position)).log_likelihood
-
-    heights = height(grid)[:, None] if len(rows) == 1 else np.array([height(position) for position in grid])
-    best = heights[1:-1].argmax(axis=0) + 1
-    left, middle, right = np.take_along_axis(heights, best + np.array([[-1], [0], [1]]), axis=0)
-    position = np.clip(grid[best] + _GRID_STEP * _vertex(left, middle, right, reach=1.0), 0.0, grid[-2])
-    for step in 0.02 / 5.0 ** np.arange(refinements):
-        move = step * _vertex(height(position - step), height(position), height(position + step), reach=10.0)
-        position = np.clip(position + move, 0.0, grid[-2])
-    return fit_at(rows, design, spectrum, share_at(position))
-
-
-def _vertex(left: Floats, middle: Floats, right: Floats, reach: float) -> Floats:
-    """The top of the parabola through three evenly spaced heights, in steps from the middle one."""
-    return np.clip((right - left) / (2 * np.maximum(2 * middle - left - right, 1e-12)), -reach, reach)
+def fit_reml(rows: Floats, design: Floats, spectrum: Spectrum, refinements: int = 3) -> MixedFit:
+    """:func:`fit_at` each row's own REML estimate of the share, which may be 0."""
+    both = np.concatenate([np.broadcast_to(design, (len(rows), *design.shape)), rows[..., None]], axis=2)
+    df = np.full(len(rows), design.shape[0] - design.shape[1], float)
+    strata = Strata(spectrum.values, np.ones(rows.shape), both[..., None] * both[..., None, :], df)
+    ratio = best_ratio(strata, refinements).ratio
+    return fit_at(rows, design, spectrum, ratio / (1 + ratio))

@@ -40,7 +40,7 @@ class RemlFit(NamedTuple):
     """(responses, terms + 1, terms + 1): the lower Cholesky factor of the weighted cross-products."""
 
 
-def fit_reml(strata: Strata, refinements: int = 3) -> RemlFit:
+def best_ratio(strata: Strata, refinements: int = 3) -> RemlFit:
     """Maximise each response's restricted likelihood over the ratio, which may be 0.
 
     A grid finds the highest peak, and each refinement is one Newton step.
@@ -51,7 +51,8 @@ def fit_reml(strata: Strata, refinements: int = 3) -> RemlFit:
     def height(position: Floats) -> Floats:
         return _fit_at(strata, np.expm1(position) / largest).log_likelihood
 
-    heights = np.array([height(position) for position in grid])
+    single = len(strata.df) == 1
+    heights = height(grid)[:, None] if single else np.array([height(position) for position in grid])
     best = heights[1:-1].argmax(axis=0) + 1
     left, middle, right = np.take_along_axis(heights, best + np.array([[-1], [0], [1]]), axis=0)
     position = np.clip(grid[best] + _GRID_STEP * _vertex(left, middle, right, reach=1.0), 0.0, grid[-2])
@@ -79,13 +80,15 @@ def satterthwaite_df(strata: Strata, fit: RemlFit, n_tested: int) -> Floats:
     spread = (gradients * (np.linalg.pinv(information, 1e-10, hermitian=True) @ gradients)).sum(axis=1)
     each = np.clip(2 / np.maximum(spread, 1e-300), 1.0, strata.df[:, None])
     mean_f = (each / np.maximum(each - 2, 1e-9)).mean(axis=1)
-    return np.where(each.min(axis=1) > 2, 2 * mean_f / np.maximum(mean_f - 1, 1e-300), each.min(axis=1))
+    df = np.where(each.min(axis=1) > 2, 2 * mean_f / np.maximum(mean_f - 1, 1e-300), each.min(axis=1))
+    # At a ratio of 0 the fit is least squares, and has its degrees of freedom, as in lmerTest.
+    return np.where(fit.ratio > 0, df, strata.df)
 
 
 def _fit_at(strata: Strata, ratio: Floats) -> RemlFit:
     variances = 1 + np.reshape(ratio, (-1, 1)) * strata.eigenvalues
     n_rows, n_strata, size, _ = strata.products.shape
-    products = ((1 / variances)[:, None] @ strata.products.reshape(n_rows, n_strata, -1)).reshape(n_rows, size, size)
+    products = ((1 / variances)[:, None] @ strata.products.reshape(n_rows, n_strata, -1)).reshape(-1, size, size)
     # The ridge stands in for a term that a response's missing values leave inestimable.
     products += _RIDGE * np.eye(size)
     factor = np.linalg.cholesky(products)

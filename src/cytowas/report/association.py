@@ -48,7 +48,7 @@ def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
 def plot_volcano(ax: Axes, study: Association) -> Axes:
     """Effects on the beta scale against p-values, with the hits in colour."""
     table = study.table
-    _hits_over_rest(ax, table["delta_beta"].to_numpy(), _strength(table["p"]), (table["fdr"] < FDR).to_numpy())
+    hits_over_rest(ax, table["delta_beta"].to_numpy(), _strength(table["p"]), (table["fdr"] < FDR).to_numpy())
     ax.set(xlabel=f"Change in beta {short(effect_unit(study.design), 40)}", ylabel="−log₁₀ p")
     ax.locator_params(axis="x", nbins=5)
     return ax
@@ -58,7 +58,7 @@ def plot_shift(ax: Axes, analysis: Analysis, column: str) -> Axes:
     """Each CpG's ``effect`` or ``p`` after the correction against its value before."""
     before, after = (study.table[column] for study in (analysis.unadjusted, analysis.adjusted))
     x, y = (_strength(values) if column == "p" else values.to_numpy() for values in (before, after))
-    _hits_over_rest(ax, x, y, (analysis.adjusted.table["fdr"] < FDR).to_numpy())
+    hits_over_rest(ax, x, y, (analysis.adjusted.table["fdr"] < FDR).to_numpy())
     ax.axline((0, 0), slope=1, color=INK, linewidth=0.8)
     name = "−log₁₀ p" if column == "p" else column
     ax.set(xlabel=f"Unadjusted {name}", ylabel=f"Adjusted {name}")
@@ -70,7 +70,7 @@ def _strength(p: pd.Series) -> Floats:
     return -np.log10(np.maximum(p.to_numpy(), 1e-300))
 
 
-def _hits_over_rest(ax: Axes, x: Floats, y: Floats, hits: Flags) -> None:
+def hits_over_rest(ax: Axes, x: Floats, y: Floats, hits: Flags) -> None:
     _points(ax, x[~hits], y[~hits], GREY)
     _points(ax, x[hits], y[hits], BLUE)
 

@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from cytowas.association.analysis import FDR
 from cytowas.evaluation.comparison import Comparison
 from cytowas.evaluation.verdicts import TOLERATED
-from cytowas.report.association import _hits_over_rest
+from cytowas.report.association import hits_over_rest
 from cytowas.report.style import BLUE, GREY, INK, ORANGE
 
 PANELS_PER_ROW = 5
@@ -63,7 +63,7 @@ def plot_concordance(ax: Axes, comparison: Comparison) -> Axes:
     for position, (name, table) in enumerate(tables.items()):
         row, column = divmod(position, PANELS_PER_ROW)
         panel = ax.inset_axes((column / PANELS_PER_ROW, 1 - (row + 0.8) / n_rows, 0.9 / PANELS_PER_ROW, 0.8 / n_rows))
-        _hits_over_rest(panel, chosen, table["effect"].to_numpy(), (table["fdr"] < FDR).to_numpy())
+        hits_over_rest(panel, chosen, table["effect"].to_numpy(), (table["fdr"] < FDR).to_numpy())
         panel.axline((0, 0), slope=1, color=INK, linewidth=0.8)
         panel.set(title=name, xlim=(-limit, limit), ylim=(-limit, limit), ylabel="" if column else "Effect")
         lowest = position + PANELS_PER_ROW >= len(tables)

@@ -38,9 +38,8 @@ def ewas_page(analysis: Analysis, fractions: pd.DataFrame | None, within: CellSp
     }
     if np.isfinite(adjusted.empirical_null.inflation):
         facts["λ of the null CpGs"] = f"{adjusted.empirical_null.inflation:.2f}"
-    methods = analysis.methods if within is None else (*analysis.methods, within.statement)
     lead = f"Model: {design.formula}. {analysis.adjustment.summary}"
-    return Page(f"Epigenome-wide association with {design.tested}", lead, facts, sections, methods)
+    return Page(f"Epigenome-wide association with {design.tested}", lead, facts, sections, analysis.methods)
 
 
 def _results(analysis: Analysis) -> Section:

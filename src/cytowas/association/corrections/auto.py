@@ -9,11 +9,14 @@ from cytowas.deconvolution.markers import TooFewMarkersError
 from cytowas.errors import counted
 from cytowas.model.design import Covariates
 
-_MOST_POOR = 0.2
+MOST_POOR = 0.2
+"""The share of samples that may fit poorly before their fractions are set aside."""
 
 
 def correct(study: Study) -> Adjustment:
     """Use the fractions unless there is a reason not to, then add factors for what they leave."""
+    if study.fractions is not None:
+        return _with_factors(study, reference.correct(study))
     try:
         composition = reference.estimate(study)
     except TooFewMarkersError:
@@ -22,23 +25,26 @@ def correct(study: Study) -> Adjustment:
         return _factors_alone(study, "the data have too few markers of the embedded blood panels", None)
     if reason := _reason_to_distrust(composition, study):
         return _factors_alone(study, reason, composition)
+    fractions, poor = reference.adjust_for(composition, study.design), composition.diagnostics["poor_fit"]
+    fit = f"The panel fits {(~poor).sum():,} of {len(poor):,} samples."
+    return _with_factors(study, replace(fractions, summary=f"{fractions.summary} {fit}"))
 
-    fractions = reference.adjust_for(composition, study.design)
+
+def _with_factors(study: Study, fractions: Adjustment) -> Adjustment:
     factors = latent.correct(replace(study, design=study.design.adjusted_for(fractions.covariates)))
     clashes = {name: f"{name} fraction" for name in factors.covariates.values}
     values = fractions.covariates.values.rename(columns=clashes).join(factors.covariates.values)
-    fitting = (~composition.diagnostics["poor_fit"]).sum()
     return Adjustment(
         Covariates(values, factors.covariates.link_error),
-        f"{fractions.summary} The panel fits {fitting:,} of {len(values):,} samples. {factors.summary}",
+        f"{fractions.summary} {factors.summary}",
         fractions.methods + factors.methods,
-        composition,
+        fractions.composition,
     )
 
 
 def _reason_to_distrust(composition: Composition, study: Study) -> str | None:
     poor, panel = composition.diagnostics["poor_fit"], composition.panel
-    if poor.mean() > _MOST_POOR:
+    if poor.mean() > MOST_POOR:
         return f"{panel.name} fits {poor.sum():,} of {counted(len(poor), 'sample')} poorly"
     if study.design.residual_df < 2 * (len(panel.cell_types) - 1):
         return f"{counted(len(poor), 'sample')} are too few to adjust for {len(panel.cell_types)} cell types"

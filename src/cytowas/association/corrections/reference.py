@@ -1,6 +1,9 @@
 """Adjusts for cell fractions estimated from a panel."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 
 from cytowas import journal
 from cytowas.association.study import Adjustment, Study
@@ -15,6 +18,8 @@ from cytowas.numerics.least_squares import independent_columns
 
 def correct(study: Study) -> Adjustment:
     """Add the fractions to the model."""
+    if study.fractions is not None:
+        return _adjust_for_fractions(study.fractions, "the given cell fractions", study.design)
     return adjust_for(estimate(study), study.design)
 
 
@@ -29,16 +34,21 @@ def panel_or(study: Study, default: str) -> Panel:
 
 
 def adjust_for(composition: Composition, design: Design) -> Adjustment:
-    """Fractions as covariates: all but the commonest type, and any that add nothing to the model."""
-    fractions = composition.fractions
+    """Estimated fractions as covariates."""
+    adjustment = _adjust_for_fractions(composition.fractions, f"cell fractions from {composition.panel.name}", design)
+    return replace(adjustment, methods=(*composition.methods, *adjustment.methods), composition=composition)
+
+
+def _adjust_for_fractions(fractions: pd.DataFrame, source: str, design: Design) -> Adjustment:
+    """All types but the commonest, and any that add nothing to the model."""
     baseline = fractions.mean().idxmax()
     others = fractions.drop(columns=baseline)
     estimated = others.notna().all(axis=1).to_numpy()
-    n_known = design.columns.shape[1] - 1
+    n_known = design.columns.shape[1] - design.n_tested
     useful = list(range(others.shape[1]))
     # In a study too small for them all, the design's own check gives the counts.
     if estimated.sum() > n_known + others.shape[1]:
-        both = np.hstack([design.columns.iloc[:, :-1], others.round(12)])[estimated]
+        both = np.hstack([design.columns.iloc[:, :n_known], others.round(12)])[estimated]
         useful = [position - n_known for position in independent_columns(both) if position >= n_known]
     if len(idle := others.columns.delete(useful)):
         journal.note(f"Left {listing(idle, 20)} out of the model: the same in every sample, or already in it.")
@@ -53,5 +63,5 @@ def adjust_for(composition: Composition, design: Design) -> Adjustment:
     statement = Statement(
         f"The fractions of {listing(used.columns, 99)} entered the model as covariates, with {baseline} as the baseline"
     )
-    summary = f"Adjusted for cell fractions from {composition.panel.name}, with {baseline} as the baseline type."
-    return Adjustment(Covariates(used), summary, (*composition.methods, statement), composition)
+    summary = f"Adjusted for {source}, with {baseline} as the baseline type."
+    return Adjustment(Covariates(used), summary, (statement,))
