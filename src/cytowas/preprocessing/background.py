@@ -42,8 +42,8 @@ def illumina(signals: Signals, level: float) -> tuple[Floats, Floats]:
     for channel, (controls, negatives) in enumerate(zip(signals.normalisation, signals.negatives, strict=True)):
         if not controls.any():
             raise UnusableSampleError("its normalisation controls read zero")
-        background = float(np.sort(negatives)[BACKGROUND_RANK - 1])
-        table[channel] = np.maximum(np.arange(LEVELS) - background, 0) * (level / controls.mean())
+        scaled = np.arange(LEVELS) * (level / controls.mean())
+        table[channel] = np.maximum(scaled - scaled[np.sort(negatives)[BACKGROUND_RANK - 1]], 0)
     return signals.corrected(table)
 
 

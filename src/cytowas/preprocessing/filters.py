@@ -10,6 +10,7 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.io import describe
 from cytowas.io.cpg_list import CpgSource, among, read_cpg_table
 from cytowas.io.cpgs import base_names
+from cytowas.io.probe_table import as_flags
 from cytowas.methods import Statement
 from cytowas.numerics import Integers
 from cytowas.preprocessing.layout import Layout
@@ -80,10 +81,7 @@ class Filters:
 def read_mask(source: CpgSource) -> pd.Index:
     """The CpGs in a list. Of a table with a column ``mask`` or ``MASK_general``, those where it is true."""
     table = read_cpg_table(source, "the mask")
-    column = next((name for name in ("mask_general", "mask") if name in table), None)
-    cpgs = (
-        table.index if column is None else table.index[~table[column].astype(str).str.lower().isin(["false", "0", ""])]
-    )
+    cpgs = table.index[as_flags(table["mask"])] if "mask" in table else table.index
     if cpgs.empty:
         raise InputError(f"{describe(source, 'The mask')} names no CpGs.")
     return cpgs

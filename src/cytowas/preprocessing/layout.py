@@ -66,17 +66,23 @@ class Layout:
 
     def __init__(self, manifest: Manifest, pairs: list[Pair]) -> None:
         examples = {pair.n_addresses: pair.green for pair in reversed(pairs)}
-        designs = {path: read_idat(path).addresses for path in examples.values()}
         probes, controls = manifest.probes, manifest.controls
-        first = probes["address_a"].to_numpy(np.int64)
-        second = probes["address_b"].fillna(probes["address_a"]).to_numpy(np.int64)
-        control = controls["address"].to_numpy(np.int64)
-        present, controls_present = np.ones(len(probes), bool), np.ones(len(controls), bool)
-        for path, addresses in designs.items():
-            found = np.isin(first, addresses) & np.isin(second, addresses)
-            _check_match(manifest, found, np.concatenate([first, second, control]), addresses, str(path))
-            present &= found
-            controls_present &= np.isin(control, addresses)
+        first_type = probes["address_b"].notna().to_numpy()
+        groups = probes["address_a"], probes["address_b"][first_type], controls["address"]
+        self._listed = np.concatenate([addresses.to_numpy(np.int64) for addresses in groups])
+        # From here on, an address is its position in that list.
+        first, second = np.arange(len(probes)), np.arange(len(probes))
+        second[first_type] = len(probes) + np.arange(first_type.sum())
+        control = np.arange(len(self._listed) - len(controls), len(self._listed))
+        designs, everywhere = [], np.ones(len(self._listed), bool)
+        for path in examples.values():
+            addresses = read_idat(path).addresses
+            slots = self._find(addresses, path)
+            found = slots >= 0
+            _check_match(manifest, found[first] & found[second], found.sum(), len(addresses), path)
+            designs.append((addresses, slots, path))
+            everywhere &= found
+        present, controls_present = everywhere[first] & everywhere[second], everywhere[control]
         negative = (controls["type"] == "NEGATIVE").to_numpy()
         if 2 * (negative & controls_present).sum() < negative.sum():
             raise InputError(
@@ -109,11 +115,13 @@ class Layout:
                 for rows in (cpgs, snps)
                 for address, red in ((second, m_red), (first, u_red))
             ),
-            *((np.sort(addresses), channel) for channel, addresses in enumerate(both)),
+            *((addresses, channel) for channel, addresses in enumerate(both)),
             *((control[negative & controls_present], channel) for channel in (GREEN, RED)),
             *((addresses, channel) for channel, addresses in enumerate(normalising)),
         ]
-        self._designs = [(addresses, self._locate(addresses, addresses, path)) for path, addresses in designs.items()]
+        self._designs = [
+            (addresses, self._locate(slots, slots, len(addresses), path)) for addresses, slots, path in designs
+        ]
 
     def on_chromosome(self, name: str) -> Flags:
         """Which probes are known to be on a chromosome."""
@@ -129,7 +137,7 @@ class Layout:
     @cached_property
     def digest(self) -> str:
         """Changes when anything here that bears on a sample's result does."""
-        arrays = [*(part for wanted in self._wanted for part in wanted), *self.sex_probes]
+        arrays = [self._listed, *(part for wanted in self._wanted for part in wanted), *self.sex_probes]
         return hashlib.sha256(b"|".join(np.asarray(array).tobytes() for array in arrays)).hexdigest()
 
     def read(self, pair: Pair) -> Signals:
@@ -142,35 +150,43 @@ class Layout:
             for addresses, where in self._designs
             if np.array_equal(addresses, green.addresses) and np.array_equal(addresses, red.addresses)
         )
-        places = next(known, None) or self._locate(green.addresses, red.addresses, pair.green)
+        places = next(known, None) or self._locate(
+            self._find(green.addresses, pair.green), self._find(red.addresses, pair.red), len(green.means), pair.green
+        )
         readings = np.concatenate([green.means, red.means])
         m, u, snp_m, snp_u, *rest = (readings.take(place) for place in places)
         snp_betas = snp_m / (snp_m.astype(float) + snp_u + _SNP_OFFSET)
         return Signals(self, m, u, (rest[0], rest[1]), (rest[2], rest[3]), (rest[4], rest[5]), snp_betas)
 
-    def _locate(self, green: Integers, red: Integers, path: Path) -> list[Integers]:
+    def _find(self, addresses: Integers, path: Path) -> Integers:
+        """The position in a file of each listed address, or -1."""
+        index = pd.Index(addresses, dtype=np.int64)
+        if not index.is_unique:
+            raise InputError(f"{path} is damaged: it lists a bead address more than once.")
+        return index.get_indexer(self._listed)
+
+    def _locate(self, green: Integers, red: Integers, n_green: int, path: Path) -> list[Integers]:
         """Where each group of wanted readings is, among the green file's means followed by the red file's."""
-        index = pd.Index(np.append(2 * green.astype(np.int64), 2 * red.astype(np.int64) + 1))
-        if index.is_unique:
-            places = [index.get_indexer(2 * addresses + channel) for addresses, channel in self._wanted]
-            if all((place >= 0).all() for place in places):
-                return places
-        raise InputError(
-            f"{path} or its mate repeats bead addresses, or lacks some that other IDATs of its size have. It is "
-            "damaged, or from another array."
-        )
+        slots = np.array([green, np.where(red < 0, red, red + n_green)])
+        places = [slots[np.asarray(channel, np.intp), addresses] for addresses, channel in self._wanted]
+        if any((place < 0).any() for place in places):
+            raise InputError(
+                f"{path} or its mate lacks bead addresses that other IDATs of its size have. It is damaged, or from "
+                "another array."
+            )
+        return places
 
 
-def _check_match(manifest: Manifest, found: Flags, listed: Integers, addresses: Integers, idat: str) -> None:
+def _check_match(manifest: Manifest, found: Flags, n_listed: int, n_addresses: int, idat: Path) -> None:
     """Arrays reuse each other's addresses for different probes, so finding the addresses is not enough."""
-    scanned, described = platform_of(len(addresses)), platform_described_by(manifest)
+    scanned, described = platform_of(n_addresses), platform_described_by(manifest)
     if scanned and described and scanned != described:
         raise InputError(
             f"{manifest.name} is a manifest of the {described.name} array, but {idat} is from the "
             f"{scanned.name} array. "
             "Pass the right one, or leave --manifest out to download it."
         )
-    is_cut_down = scanned is None and found.any() and np.isin(addresses, listed).mean() >= _LEAST_MATCH
+    is_cut_down = scanned is None and found.any() and n_listed >= _LEAST_MATCH * n_addresses
     if found.mean() < _LEAST_MATCH and not is_cut_down:
         raise InputError(
             f"{manifest.name} is not the manifest of {idat}{f' ({scanned.name})' if scanned else ''}: only "

@@ -65,7 +65,12 @@ class Staging:
 
 def fingerprint(pair: Pair) -> str:
     """Text that changes when either of a sample's files does."""
-    return repr([(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in (pair.green, pair.red)])
+    return repr(
+        [
+            (path.parent.resolve() / path.name, path.stat().st_size, path.stat().st_mtime_ns)
+            for path in (pair.green, pair.red)
+        ]
+    )
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,11 @@ class QuantileTargets:
                 following = resample(onto_target(firsts[key], target), len(targets.strata[key[0]].following))
                 targets.targets[key] = target, following
         if alone := {key[2] for key, size in sizes.items() if size == 1}:
-            part = "it was" if "" in alone else "its X and Y probes were"
-            journal.warn(f"One sample has no other{'' if '' in alone else ' of its sex'}, so {part} not normalised.")
+            journal.warn(
+                "Quantile normalisation needs two samples, so the one given was not normalised."
+                if "" in alone
+                else "A sample is the only one of its sex, so its X and Y probes were not normalised."
+            )
         return targets
 
     def apply(self, signals: Signals, sex: str) -> tuple[Floats, Floats]:

@@ -52,11 +52,11 @@ def _plot_failures(ax: Axes, qc: pd.DataFrame, limit: float) -> None:
 def _plot_genotypes(ax: Axes, qc: pd.DataFrame) -> None:
     flagged = qc.get("identity_mismatch", qc["genotype_distance"] < SAME_PERSON)
     _ranked(ax, qc["genotype_distance"], flagged, SAME_PERSON)
-    ax.set(xlabel="Samples", ylabel="Distance to the nearest genotype")
+    ax.set(xlabel="Samples", ylabel="Distance to nearest genotype")
 
 
 def _plot_sex(ax: Axes, qc: pd.DataFrame) -> None:
-    stated = qc.get("stated_sex", pd.Series(np.nan, qc.index)).fillna("")
+    stated = qc.get("stated_sex", pd.Series("", qc.index)).fillna("")
     for sex, label, colour, marker in (
         ("F", "Stated F", ORANGE, "o"),
         ("M", "Stated M", BLUE, "s"),
