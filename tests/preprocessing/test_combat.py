@@ -50,12 +50,18 @@ def test_equals_sva_on_real_data(validation_data, name, options):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("parametric", {}), ("mean_only", {"mean_only": True}), ("non_parametric", {"prior": "non-parametric"})],
+    [
+        ("parametric", {}),
+        ("mean_only", {"mean_only": True}),
+        ("non_parametric", {"prior": "non-parametric"}),
+        ("with_gaps", {}),
+    ],
 )
 def test_equals_sva_on_simulated_data(request, name, options):
     table = pd.read_csv(request.path.parent / "data/combat.csv", index_col=[0, 1])
     sheet = pd.DataFrame({"plate": [1] * 3 + [2] * 4 + [3] * 5, "case": [0, 1] * 6}, table.columns)
-    assert_allclose(run(table.loc["input"], sheet, **options).corrected, table.loc[name], rtol=0, atol=1e-7)
+    values = table.loc["input"].where(table.loc[name].notna())
+    assert_allclose(run(values, sheet, **options).corrected, table.loc[name], rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("prior", ["parametric", "non-parametric"])
@@ -107,6 +113,13 @@ def test_a_confounded_batch_is_refused(case, message):
     values, _, sheet = simulate()
     with pytest.raises(InputError, match=f"plate is confounded.*{message}"):
         run(values, sheet.assign(case=case.astype(int)))
+
+
+def test_one_confounded_level_of_an_exposure_is_enough_to_refuse():
+    values, _, sheet = simulate()
+    groups = np.where((PLATE == 0) | (np.arange(60) == 1), "b", np.where(sheet["case"], "a", "c"))
+    with pytest.raises(InputError, match="plate is confounded"):
+        run(values, sheet.assign(case=groups))
 
 
 def test_weaker_faults_in_the_design_are_warned_of():

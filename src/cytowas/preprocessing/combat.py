@@ -74,7 +74,8 @@ def correct_batches(
     means[:, 1:] += means[:, :1]
     weights = sizes * (n > 0)
     grand = np.vecdot(means, weights) / weights.sum(axis=1)
-    sd = np.sqrt(squares.sum(axis=1) / n.sum(axis=1))
+    # If any value is missing, R divides every variance by one less.
+    sd = np.sqrt(squares.sum(axis=1) / (n.sum(axis=1) - (n < sizes).any()))
 
     # The corrected value is  scale × (value − covariates) + offset + covariates.
     scale, offset = np.ones((len(usable), n_batches)), np.zeros((len(usable), n_batches))
@@ -165,9 +166,9 @@ def _design(membership: Floats, protected: Design | None, name: str) -> Design:
     columns = np.column_stack([batches, terms.to_numpy(float)])
     aliased = terms.columns.delete([i - n_batches for i in independent_columns(columns)[n_batches:]])
     if protected is not None:
-        exposure = protected.exposure[None]
-        left = np.square(residualise(exposure, orthonormalise(batches)[0])).sum() / (n_samples - n_batches)
-        explained = 1 - left / exposure.var(ddof=1)
+        exposure = terms.to_numpy(float).T[-protected.n_tested :]
+        left = np.square(residualise(exposure, orthonormalise(batches)[0])).sum(axis=1) / (n_samples - n_batches)
+        explained = (1 - left / exposure.var(axis=1, ddof=1)).max()
         if len(aliased) or explained > _CONFOUNDED:
             found = (
                 f"{listing(aliased)} is determined by it"

@@ -9,7 +9,8 @@ tables <- list(
   input = input,
   parametric = sva::ComBat(input, plate, model),
   mean_only = sva::ComBat(input, plate, model, mean.only = TRUE),
-  non_parametric = sva::ComBat(input, plate, model, par.prior = FALSE)
+  non_parametric = sva::ComBat(input, plate, model, par.prior = FALSE),
+  with_gaps = sva::ComBat(replace(input, c(25, 190), NA), plate, model)
 )
 rows <- lapply(names(tables), \(name) data.frame(table = name, cpg = sprintf("cg%08d", 1:20), round(tables[[name]], 8)))
 write.csv(do.call(rbind, rows), "combat.csv", row.names = FALSE, quote = FALSE)
