@@ -19,6 +19,13 @@ if TYPE_CHECKING:
     from cytowas.simulation.blood import simulate_blood as simulate_blood
 
 _HOMES = {
+    "compare": "api.compare",
+    "build_panel": "api.build_panel",
+    "evaluate_panel": "api.evaluate_panel",
+    "preprocess": "api.preprocess",
+    "combat": "api.combat",
+    "convert": "api.convert",
+    "enrich": "api.enrich",
     "DeconvolutionResult": "api.deconvolve",
     "EwasResult": "api.ewas",
     "InputError": "errors",

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from cytowas import __version__
-from cytowas.cli import deconvolve, demo, ewas, panel
+from cytowas.cli import combat, compare, convert, deconvolve, demo, enrich, ewas, panel, preprocess
 from cytowas.errors import InputError
 
 app = typer.Typer(
@@ -23,6 +23,11 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(deconvolve.deconvolve)
 app.command()(ewas.ewas)
+app.command()(compare.compare)
+app.command()(preprocess.preprocess)
+app.command()(combat.combat)
+app.command()(convert.convert)
+app.command()(enrich.enrich)
 app.add_typer(panel.app, name="panel")
 
 
