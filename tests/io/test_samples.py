@@ -19,6 +19,7 @@ def join(folder, content, samples=SAMPLES):
         "id,age\nCtrl.3,3\nX2018_R01C01,1\nX2018_R02C01,2\n",
         "age,name\n3, ctrl-3 \n2,2018_r02c01\n1,2018_R01C01\n",
         '"age" "sex"\n"Ctrl.3" 3 "f"\n"2018_R01C01" 1 "m"\n"2018_R02C01" 2 "f"\n',
+        "id,age,genes\nCtrl.3,3,A;B\n2018_R01C01,1,C;D\n2018_R02C01,2,E;F\n",
         "Cohort one;;\n;;\nid;age;note\nCtrl.3;3\n2018_R01C01;1;a, b\n2018_R02C01;2;\n;;\n",
     ],
 )

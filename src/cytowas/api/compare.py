@@ -13,6 +13,7 @@ from cytowas.errors import InputError, listing
 from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_corrections
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
 from cytowas.io import Source
+from cytowas.io.betas import MIN_DEPTH
 from cytowas.options import Correct, Method, PValues, Scale, Values, check_choices, check_count, without
 
 if TYPE_CHECKING:
@@ -135,6 +136,7 @@ def compare(
     sorted: Source | None = None,
     controls: Controls | None = None,
     annotation: Source | None = None,
+    min_depth: int = MIN_DEPTH,
     factors: int | None = None,
     settings: Mapping[str, object] | None = None,
     values: Values = "beta",

@@ -18,6 +18,7 @@ from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError
 from cytowas.io import Source
 from cytowas.io.annotation import build_of
+from cytowas.io.betas import MIN_DEPTH
 from cytowas.numerics.empirical_null import EmpiricalNull
 from cytowas.options import Correct, Export, Method, PValues, Scale, Values, check_choices, without
 
@@ -192,6 +193,7 @@ def ewas(
     sorted: Source | None = None,
     controls: Controls | None = None,
     annotation: Source | None = None,
+    min_depth: int = MIN_DEPTH,
     factors: int | None = None,
     settings: Mapping[str, object] | None = None,
     values: Values = "beta",
@@ -244,6 +246,8 @@ def ewas(
         The control CpGs of ``ruv``: their IDs, or a file with them in its first column.
     annotation
         A manifest, a table of positions and genes, or an array's name.
+    min_depth
+        For sequencing, the fewest reads behind a value.
     factors
         The number of latent factors; by default chosen from the data.
     settings

@@ -5,6 +5,7 @@ from typing import TypeAlias, get_args
 
 import pandas as pd
 
+from cytowas import journal
 from cytowas.association.settings import (
     FOR_ANY_DESIGN,
     WITH_OWN_TESTS,
@@ -16,7 +17,7 @@ from cytowas.association.settings import (
 from cytowas.association.study import Study
 from cytowas.deconvolution.accuracy import read_truth
 from cytowas.deconvolution.catalogue import PanelSource, candidates
-from cytowas.errors import InputError, listing
+from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.betas import read_betas
 from cytowas.io.cpg_list import read_cpg_table
@@ -46,6 +47,7 @@ def read_study(
     sorted: Source | None,
     controls: Controls | None,
     annotation: Source | None,
+    min_depth: int,
     factors: int | None,
     settings: Mapping[str, object] | None,
     values: Values,
@@ -99,7 +101,7 @@ def read_study(
             raise
     given = None if samples is None else read_table(samples, "the sample sheet")
     control_names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
-    matrix = read_betas(betas, values=values, annotation=annotation)
+    matrix = read_betas(betas, values=values, annotation=annotation, min_depth=min_depth)
     sheet = sheet_for(matrix, given, describe(samples, "the sample sheet"))
     sheet = sheet if subset is None else select_samples(sheet, subset)
     design = build_design(model, sheet, test, baseline=baseline, group=group)
@@ -108,6 +110,8 @@ def read_study(
             f"{design.tested} has {design.n_tested} coefficients, but {listing(corrections, 20)} can test only one. "
             f'Name it, as in --test "{design.columns.columns[-1]}", or run ewas with {listing(FOR_ANY_DESIGN, 9)}.'
         )
+    jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
+    journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
     return Study(
         matrix.select_samples(design.samples),
         design,

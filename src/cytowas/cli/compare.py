@@ -7,7 +7,7 @@ import typer
 import cytowas
 from cytowas import options
 from cytowas.cli import ewas, shared
-from cytowas.cli.convert import Annotation
+from cytowas.cli.convert import Annotation, MinDepth
 from cytowas.cli.terminal import say
 
 Corrections = Annotated[
@@ -37,6 +37,7 @@ def compare(
     sorted: ewas.Sorted = None,
     controls: ewas.Controls = None,
     annotation: Annotation = None,
+    min_depth: MinDepth = 5,
     factors: ewas.Factors = None,
     settings: ewas.Set = None,
     values: shared.Values = "beta",

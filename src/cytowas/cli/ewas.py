@@ -8,7 +8,7 @@ import typer
 import cytowas
 from cytowas import options
 from cytowas.cli import shared
-from cytowas.cli.convert import Annotation
+from cytowas.cli.convert import Annotation, MinDepth
 from cytowas.cli.terminal import say
 
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet, unless BETAS carries one.")]
@@ -64,6 +64,7 @@ def ewas(
     sorted: Sorted = None,
     controls: Controls = None,
     annotation: Annotation = None,
+    min_depth: MinDepth = 5,
     factors: Factors = None,
     settings: Set = None,
     values: shared.Values = "beta",

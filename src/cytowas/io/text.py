@@ -106,13 +106,20 @@ def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
 
 
 def _find_delimiter(lines: list[str]) -> str:
-    """The delimiter that splits most lines evenly. Commas may be decimal marks and spaces part of names."""
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines[len(lines) // 3 :]]
-    for delimiter in "\t;,| ":
-        count, frequency = Counter(line.count(delimiter) for line in unquoted).most_common(1)[0]
-        with_header = sum(delimiter in line for line in lines) > len(lines) // 2
-        if count and 2 * frequency > len(unquoted) and with_header:
-            return delimiter
+    """The delimiter that splits most lines evenly, the header too.
+
+    Commas may be decimal marks, semicolons may list genes and spaces may be part of names.
+    """
+    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
+
+    def evenness(delimiter: str) -> float:
+        counts = [line.count(delimiter) for line in unquoted]
+        usual = Counter(reversed(counts)).most_common(1)[0][0]
+        return sum(count > 0 and usual - 1 <= count <= usual for count in counts) / len(counts)
+
+    for candidates in ("\t;,", "| "):
+        if evenness(best := max(candidates, key=evenness)) >= 0.5:
+            return best
     return max(",\t;", key=lambda delimiter: sum(line.count(delimiter) for line in unquoted))
 
 

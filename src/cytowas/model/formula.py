@@ -86,8 +86,7 @@ def build_design(
     design = Design(
         tested.columns, restore(text).strip(), coding, None, tested.count, tested.label, groups, variable
     ).checked()
-    jointly = f", {tested.count} coefficients jointly," if tested.count > 1 else ""
-    journal.note(f"Testing {design.tested}{jointly} in {counted(len(data), 'sample')}. Coding: {'; '.join(coding)}.")
+    journal.note(f"Coded {'; '.join(coding)}.")
     return design
 
 
