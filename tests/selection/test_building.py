@@ -77,6 +77,16 @@ def test_cross_validation_finds_nothing_in_noise(select):
     assert "cannot reliably tell apart x and y" in result.notes[0]
 
 
+def test_tuning_leaves_the_usual_size_when_few_cpgs_are_markers():
+    rng = np.random.default_rng(0)
+    betas = pd.DataFrame(rng.normal(0.5, 0.05, (3000, 8))).rename(index="cg{:08d}".format)
+    betas.iloc[:40] += np.outer(np.tile([0.15, -0.15], 20), [1, -1] * 4)
+    result = cytowas.build_panel(betas, pd.DataFrame({"id": range(8), "cell_type": ["x", "y"] * 4}), size=[40, 1000])
+    assert len(result.panel.means) == 40
+    assert result.panel.means.index.isin(betas.index[:40]).mean() > 0.9
+    assert result.tuning.query("chosen")["size"].item() == 40
+
+
 def test_types_that_are_the_same_are_named(cells):
     betas, sheet = cells.purified(8)
     sheet.loc[(sheet["cell_type"] == "NK") & (sheet["donor"] < 4), "cell_type"] = "NK2"

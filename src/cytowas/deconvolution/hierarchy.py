@@ -39,6 +39,7 @@ class NestedComposition(Composition):
 
     @property
     def calibrated(self) -> bool:
+        # The second panel was not calibrated with the rest of the tissue in its mixtures.
         return False
 
     @cached_property

@@ -26,8 +26,8 @@ _MOST_FACTORS = 64
 _PRIOR_DF = 20
 _RANKING_FLOOR = 0.02**2
 _TUNING_FOLDS, _TUNING_MIXTURES = 4, 50
-# Differences in tuning error below this share are taken for chance.
-_CLEAR_GAIN = 0.03
+# Tuning errors rest on few samples: following gains below this share raised the error on new donors.
+_CLEAR_GAIN = 0.1
 
 
 class Replicates(NamedTuple):
