@@ -12,7 +12,7 @@ from pyarrow import Table, csv
 
 import cytowas
 from cytowas.io.betas import read_betas
-from cytowas.matrix.executor import using_threads
+from cytowas.matrix.resources import using
 from cytowas.selection.building import Recipe, select
 from cytowas.selection.idol import Problem, search
 from cytowas.selection.purified import read_purified
@@ -46,7 +46,7 @@ def idol(threads, rng):
     library = np.arange(300)
     inputs = {"means": means[library], "betas": problem.betas[:, library].T, "truth": truth}
     theirs, in_r = run_r(R_ITERATION, libraries=["quadprog"], threads=threads, **inputs)
-    with using_threads(1):
+    with using(1):
         ours, _ = best_time(lambda: search(problem, len(library), ITERATIONS, 0.5, rng))
     difference = np.abs(np.column_stack(problem.scores(library)).ravel() - in_r).max()
     print_row("IDOL iteration: 300 CpGs, 6 types, 6 samples", ours / ITERATIONS, theirs, difference)
@@ -71,7 +71,7 @@ def purified_samples(means, rng):
 
 def whole_array(threads, rng):
     betas, sheet = purified_samples(cell_means(CPGS, rng), rng)
-    with tempfile.TemporaryDirectory() as folder, using_threads(threads):
+    with tempfile.TemporaryDirectory() as folder, using(threads):
         path = Path(folder, "betas.csv")
         csv.write_csv(Table.from_pandas(betas.reset_index()), path, csv.WriteOptions(quoting_style="none"))
         del betas

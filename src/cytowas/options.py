@@ -1,7 +1,7 @@
 """The choices that the command and the API share. Light, so that ``--help`` can import it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from cytowas.errors import InputError
 
@@ -28,6 +28,12 @@ Select = Literal["auto", "anova", "minfi", "idol"]
 Normalise = Literal["noob", "raw", "illumina", "swan", "illumina-swan", "quantile"]
 Export = Literal["metal", "catalog", "betas"]
 PValues = Literal["auto", "limma"]
+RESOURCES = ("threads", "memory", "scheduler")
+"""The arguments that say where a verb runs, and never change its results."""
+Memory: TypeAlias = str | int | None
+"""A size such as ``"4G"``, or a number of bytes."""
+Scheduler: TypeAlias = Any
+"""A Dask scheduler's address, a ``distributed.Client``, or ``None``."""
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:

@@ -77,10 +77,13 @@ def test_random_cpgs_mislead_only_the_plain_test(genes, tmp_path):
     assert rates["corrected"] < 0.1 < rates["plain"], rates
 
 
-def test_a_list_too_long_for_the_correction_is_warned_of(genes, gmt):
-    short, long = (cytowas.enrich(random_cpgs(genes, n), annotation=genes, sets=gmt) for n in (300, 1000))
-    assert not short.run.journal.warnings
-    assert "--top" in long.run.journal.warnings[0]
+@pytest.mark.parametrize("n", [1000, 4000])
+def test_long_random_lists_enrich_nothing_but_a_planted_set_still_shows(n, genes, gmt):
+    results = [cytowas.enrich(random_cpgs(genes, n, seed), annotation=genes, sets=gmt).results for seed in range(6)]
+    assert (pd.concat(results)["p"] < 0.05).mean() < 0.1
+    assert sum((table["fdr"] < 0.05).sum() for table in results) <= 1
+    planted = [*random_cpgs(genes, n), *genes.drop_duplicates().index[200:250]]
+    assert "set4" in cytowas.enrich(planted, annotation=genes, sets=gmt).enriched.index
 
 
 def test_the_command_finds_a_planted_set_and_takes_out_shared_hits(genes, gmt, command, tmp_path):

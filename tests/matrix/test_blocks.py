@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.executor import using_threads
+from cytowas.matrix.resources import using
 from cytowas.matrix.scales import beta_to_m
 from cytowas.matrix.spool import Spool
 
@@ -23,7 +23,7 @@ def test_results_do_not_depend_on_storage_blocks_or_threads(in_memory, block_row
     matrix = BlockMatrix(pd.RangeIndex(23), pd.Index(list("abcd")), spooled(in_memory), block_rows=block_rows)
     rows = np.array([0, 1, 4, 5, 17, 22])
     part = matrix.select_rows(rows).select_samples(pd.Index(["d", "a"])).transform(np.sqrt)
-    with using_threads(threads):
+    with using(threads):
         gram, n = matrix.sum(lambda block: (block.T @ block, len(block)))
         scaled = part.stack(lambda block, weights: block * weights[:, None], rows)
     np.testing.assert_allclose(gram, VALUES.T @ VALUES)

@@ -18,7 +18,7 @@ from cytowas.io.betas import read_betas
 from cytowas.io.cpg_list import CpgSource, read_cpg_table
 from cytowas.io.cpgs import base_names
 from cytowas.matrix.scales import on_scale
-from cytowas.options import Select, Values, check_choice, check_count
+from cytowas.options import Memory, Select, Values, check_choice, check_count
 from cytowas.selection.building import Build, Recipe, build
 from cytowas.selection.idol import FEWEST_TRAINING, Sweep, Training
 from cytowas.selection.purified import Purified, read_purified
@@ -130,6 +130,7 @@ def build_panel(
     values: Values = "beta",
     seed: int = 0,
     threads: int | None = None,
+    memory: Memory = None,
 ) -> PanelBuild:
     """Build a panel from purified samples, and cross-validate it.
 

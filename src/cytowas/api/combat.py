@@ -19,7 +19,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
 from cytowas.model.formula import build_design
-from cytowas.options import Scale, Values, check_choice
+from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 from cytowas.preprocessing.batch_check import BatchCheck, check_batches
 from cytowas.preprocessing.combat import JOHNSON, Prior, correct_batches
 
@@ -80,6 +80,8 @@ def combat(
     values: Values = "beta",
     scale: Scale = "m",
     threads: int | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
 ) -> CombatResult:
     """Remove batch effects by ComBat.
 
@@ -105,8 +107,10 @@ def combat(
         What ``betas`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
     scale
         Where the correction is made. ``"m"`` keeps beta values between 0 and 1.
-    threads
-        By default, all available.
+    threads, memory
+        The most that the process may use, such as 8 and ``"4G"``; by default all available.
+    scheduler
+        A Dask scheduler's address or a client, whose workers share this machine's files.
 
     Raises
     ------

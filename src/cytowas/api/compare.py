@@ -14,7 +14,19 @@ from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_correctio
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
 from cytowas.io import Source
 from cytowas.io.betas import MIN_DEPTH
-from cytowas.options import Correct, Method, PValues, Scale, Values, check_choices, check_count, without
+from cytowas.options import (
+    RESOURCES,
+    Correct,
+    Memory,
+    Method,
+    PValues,
+    Scale,
+    Scheduler,
+    Values,
+    check_choices,
+    check_count,
+    without,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -144,6 +156,8 @@ def compare(
     p_values: PValues = "auto",
     seed: int = 0,
     threads: int | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
 ) -> CompareResult:
     """Run several corrections on one study, and check which of them to trust on its data.
 
@@ -171,5 +185,5 @@ def compare(
         if against is not None and against not in names:
             raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
         check_count("rounds", rounds or None, _FEWEST_ROUNDS)
-        study = read_study(names, **without(given, "correct", "against", "rounds", "threads"))
+        study = read_study(names, **without(given, "correct", "against", "rounds", *RESOURCES))
         return CompareResult(run, compare_corrections(study, names, against, rounds))

@@ -12,7 +12,7 @@ from cytowas.io.betas import MIN_DEPTH, read_betas
 from cytowas.io.matrix_output import KEEP_SHEET, check_destination, write_matrix
 from cytowas.io.sheets import sheet_for
 from cytowas.matrix.scales import on_scale
-from cytowas.options import Scale, Values, check_choice
+from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 
 
 def convert(
@@ -25,6 +25,8 @@ def convert(
     annotation: Source | None = None,
     min_depth: int = MIN_DEPTH,
     threads: int | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
 ) -> Path:
     """Write a matrix in another format, and return its path. Nothing is overwritten.
 
@@ -44,8 +46,10 @@ def convert(
         Positions and genes, for a ``.zarr`` or ``.h5ad`` to carry. It also names sequenced CpGs.
     min_depth
         For sequencing, the fewest reads behind a value.
-    threads
-        By default, all available.
+    threads, memory
+        The most that the process may use, such as 8 and ``"4G"``; by default all available.
+    scheduler
+        A Dask scheduler's address or a client, whose workers share this machine's files.
     """
     with running("convert", locals()):
         path = as_path(destination)

@@ -14,8 +14,7 @@ from cytowas.deconvolution.hierarchy import divide
 from cytowas.deconvolution.panel import Panel
 from cytowas.io import Source
 from cytowas.io.betas import MIN_DEPTH, read_betas
-from cytowas.matrix.executor import using_threads
-from cytowas.options import Method, Values, check_choice
+from cytowas.options import Memory, Method, Values, check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +40,7 @@ class DeconvolutionResult(Result):
         With a cross-validated panel from :func:`cytowas.build_panel`, the intervals cover differences between
         donors. With means alone they cover only noise at single markers, and are too narrow.
         """
-        with using_threads(self.run.arguments["threads"]):
+        with self.run.resumed():
             return self._composition.intervals
 
     @property
@@ -99,6 +98,7 @@ def deconvolve(
     annotation: Source | None = None,
     min_depth: int = MIN_DEPTH,
     threads: int | None = None,
+    memory: Memory = None,
 ) -> DeconvolutionResult:
     """Estimate each sample's cell fractions.
 
@@ -121,8 +121,8 @@ def deconvolve(
     annotation, min_depth
         For sequencing: the positions that name the CpGs, and the fewest reads behind a value. Each value
         is weighted by its precision.
-    threads
-        By default, all available.
+    threads, memory
+        The most that the process may use, such as 8 and ``"4G"``; by default all available.
 
     Raises
     ------

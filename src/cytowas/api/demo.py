@@ -9,6 +9,7 @@ from cytowas import journal
 from cytowas.api.ewas import EwasResult, ewas
 from cytowas.association.analysis import FDR
 from cytowas.methods import Statement
+from cytowas.options import Memory
 from cytowas.simulation.blood import SimulatedStudy, simulate_blood
 
 if TYPE_CHECKING:
@@ -67,10 +68,10 @@ class DemoResult(EwasResult):
         )
 
 
-def demo(*, seed: int = 0, threads: int | None = None) -> DemoResult:
+def demo(*, seed: int = 0, threads: int | None = None, memory: Memory = None) -> DemoResult:
     """Simulate a study and analyse it with the defaults."""
     journal.note(_SIMULATED)
     study = simulate_blood(seed=seed)
     study = replace(study, betas=study.betas.round(4))
-    result = ewas(study.betas, study.samples, "~ case + age + sex", seed=seed, threads=threads)
+    result = ewas(study.betas, study.samples, "~ case + age + sex", seed=seed, threads=threads, memory=memory)
     return DemoResult(replace(result.run, command="demo"), result._study, result._analysis, None, (), study)

@@ -16,7 +16,7 @@ from cytowas.io.annotation_sources import cached_annotation, load_annotation
 from cytowas.io.cpg_list import CpgSource, among, read_cpg_table
 from cytowas.io.cpgs import base_names
 from cytowas.io.store import is_store, read_store
-from cytowas.options import check_choice, check_count
+from cytowas.options import Memory, check_choice, check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,6 +72,7 @@ def enrich(
     min_size: int = 20,
     max_size: int = 500,
     threads: int | None = None,
+    memory: Memory = None,
 ) -> EnrichmentResult:
     """Test gene sets for an excess of hits.
 
@@ -95,8 +96,8 @@ def enrich(
         The CpGs that were tested: a list or a store. By default those of the results, or all in the annotation.
     min_size, max_size
         Test the sets with this many genes in the universe.
-    threads
-        By default, all available.
+    threads, memory
+        The most that the process may use, such as 8 and ``"4G"``; by default all available.
 
     Raises
     ------

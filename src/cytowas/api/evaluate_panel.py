@@ -13,7 +13,7 @@ from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, listing
 from cytowas.io import Source
 from cytowas.io.betas import read_betas
-from cytowas.options import Method, Values, check_choice, check_count
+from cytowas.options import Memory, Method, Values, check_choice, check_count
 from cytowas.selection.assessment import Assessment, all_markers, assess, separability
 from cytowas.selection.purified import read_purified
 
@@ -121,6 +121,7 @@ def evaluate_panel(
     values: Values = "beta",
     seed: int = 0,
     threads: int | None = None,
+    memory: Memory = None,
 ) -> PanelEvaluation:
     """Assess one or more panels. Use samples that took no part in building them.
 

@@ -12,6 +12,7 @@ from cytowas.association import exports
 from cytowas.association.analysis import FDR, Analysis, analyse
 from cytowas.association.cell_specific import CellSpecific, cell_specific_effects
 from cytowas.association.inputs import Controls, read_study
+from cytowas.association.needs import require_room
 from cytowas.association.settings import FOR_ANY_DESIGN, check_used
 from cytowas.association.study import Study
 from cytowas.deconvolution.catalogue import PanelSource
@@ -20,12 +21,26 @@ from cytowas.io import Source
 from cytowas.io.annotation import build_of
 from cytowas.io.betas import MIN_DEPTH
 from cytowas.numerics.empirical_null import EmpiricalNull
-from cytowas.options import Correct, Export, Method, PValues, Scale, Values, check_choices, without
+from cytowas.options import (
+    RESOURCES,
+    Correct,
+    Export,
+    Memory,
+    Method,
+    PValues,
+    Scale,
+    Scheduler,
+    Values,
+    check_choices,
+    without,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from cytowas.report.page import Page
+
+_USUAL_CELL_TYPES = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,6 +217,8 @@ def ewas(
     export: str | Sequence[Export] = (),
     seed: int = 0,
     threads: int | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
 ) -> EwasResult:
     """Test every CpG for association with an exposure, adjusted for cell composition.
 
@@ -263,8 +280,10 @@ def ewas(
         What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted).
     seed
         For the random steps; equal seeds give equal results.
-    threads
-        By default, all available.
+    threads, memory
+        The most that the process may use, such as 8 and ``"4G"``; by default all available.
+    scheduler
+        A Dask scheduler's address or a client, whose workers share this machine's files.
 
     Raises
     ------
@@ -275,12 +294,14 @@ def ewas(
         wanted = check_choices("export", export, Export)
         if cell_specific:
             check_used("--cell-specific", FOR_ANY_DESIGN, [correct])
-        study = read_study([correct], **without(given, "correct", "cell_specific", "export", "threads"))
+        study = read_study([correct], **without(given, "correct", "cell_specific", "export", *RESOURCES))
         if study.design.n_tested > 1 and (cell_specific or {"metal", "catalog"} & set(wanted)):
             raise InputError(
                 "Cell-specific effects and exports for meta-analysis need one coefficient, and "
                 f'{study.design.tested} has several. Name it, as in --test "{study.design.columns.columns[-1]}".'
             )
+        if cell_specific:
+            require_room(study.matrix.shape, study.design.columns.shape[1], [correct], _USUAL_CELL_TYPES)
         analysis, within = analyse(study, correct), None
         if cell_specific:
             within = cell_specific_effects(study, analysis, with_factors=correct in ("auto", "latent"))

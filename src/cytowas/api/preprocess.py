@@ -16,7 +16,8 @@ from cytowas.io.idat_folder import Pair, find_samples
 from cytowas.io.manifest import Manifest, read_manifest
 from cytowas.io.platforms import official_manifest, platform_named, platform_of
 from cytowas.io.store import STORE, write_store
-from cytowas.options import Normalise, check_choice
+from cytowas.matrix.resources import current, require_memory
+from cytowas.options import Memory, Normalise, Scheduler, check_choice
 from cytowas.preprocessing.batch_check import BatchCheck, check_batches, technical_columns
 from cytowas.preprocessing.filters import Filters, read_mask
 from cytowas.preprocessing.layout import Layout
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from cytowas.report.page import Page
+
+# Measured: the bytes that a thread needs for each bead address, and how many times that a manifest takes.
+_PER_ADDRESS, _MANIFEST = 60, 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,6 +137,8 @@ def preprocess(
     staging: str | os.PathLike[str] | None = None,
     seed: int = 0,
     threads: int | None = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
 ) -> PreprocessResult:
     """Turn a folder of IDAT files into beta values.
 
@@ -165,8 +171,10 @@ def preprocess(
         A folder for finished samples, from which a later call resumes. By default they go to a temporary one.
     seed
         For SWAN's choice of probes.
-    threads
-        By default, all available.
+    threads, memory
+        The most that the process may use, such as 8 and ``"4G"``; by default all available.
+    scheduler
+        A Dask scheduler's address or a client, whose workers share this machine's files.
 
     Raises
     ------
@@ -175,9 +183,14 @@ def preprocess(
     """
     with running("preprocess", locals()) as run:
         check_choice("normalise", normalise, Normalise)
+        if scheduler is not None and staging is None:
+            raise InputError("On a cluster, give staging: a folder for finished samples that the workers can reach.")
         masked = None if mask is None else read_mask(mask)
         filters = Filters(filter, detection_p, probe_failures, sample_failures, keep_snps, masked)
         sheet, pairs = find_samples(idats, samples)
+        require_memory(
+            _PER_ADDRESS * pairs[0].n_addresses * (_MANIFEST + current.get().threads), "Preprocessing these arrays"
+        )
         layout = Layout(_manifest(manifest, controls, pairs[0]), pairs)
         folder = Staging(None if staging is None else as_path(staging))
         return PreprocessResult(run, run_pipeline(sheet, pairs, layout, normalise, filters, folder, seed))

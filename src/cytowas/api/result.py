@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,8 +14,8 @@ from cytowas import __version__
 from cytowas.io import as_path
 from cytowas.io.output import output_folder, write_csv
 from cytowas.journal import Journal, recording
-from cytowas.matrix.executor import using_threads
-from cytowas.options import check_count
+from cytowas.matrix.resources import require_memory, using
+from cytowas.options import RESOURCES, check_count
 
 if TYPE_CHECKING:
     from cytowas.report.page import Page
@@ -31,15 +31,19 @@ class Run:
     """The arguments that are files, as absolute paths."""
     journal: Journal
 
+    def resumed(self) -> AbstractContextManager[None]:
+        """The run's threads and memory again, for work that its result leaves until it is asked for."""
+        return using(self.arguments.get("threads"), self.arguments.get("memory"))
+
 
 @contextmanager
 def running(command: str, arguments: Mapping[str, Any]) -> Iterator[Run]:
-    """Run a verb on the ``threads`` among its arguments, recording them and all that it notes."""
-    check_count("threads", arguments.get("threads"), 1)
+    """Run a verb on the resources among its arguments, recording them and all that it notes."""
     check_count("seed", arguments.get("seed"), 0)
     given = {name: value for name, value in arguments.items() if isinstance(value, str | os.PathLike) and value}
     inputs = {name: str(path.absolute()) for name, value in given.items() if os.path.exists(path := as_path(value))}  # noqa: PTH110
-    with recording() as journal, using_threads(arguments.get("threads")):
+    with recording() as journal, using(*map(arguments.get, RESOURCES)):
+        require_memory(0, f"Even with no data, {command}")
         yield Run(command, {name: _plain(value) for name, value in arguments.items()}, inputs, journal)
 
 
@@ -81,7 +85,7 @@ class Result(ABC):
             "summary": {name: None if value != value else value for name, value in self._summary().items()},
             **asdict(run.journal),
         }
-        with using_threads(run.arguments.get("threads")), output_folder(path, record) as staging:
+        with run.resumed(), output_folder(path, record) as staging:
             self._write(staging)
             if report:
                 (staging / "report.html").write_text(self.to_html(), encoding="utf-8")

@@ -6,6 +6,7 @@ from typing import TypeAlias, get_args
 import pandas as pd
 
 from cytowas import journal
+from cytowas.association.needs import require_room
 from cytowas.association.settings import (
     FOR_ANY_DESIGN,
     WITH_OWN_TESTS,
@@ -110,6 +111,7 @@ def read_study(
             f"{design.tested} has {design.n_tested} coefficients, but {listing(corrections, 20)} can test only one. "
             f'Name it, as in --test "{design.columns.columns[-1]}", or run ewas with {listing(FOR_ANY_DESIGN, 9)}.'
         )
+    require_room((len(matrix.cpgs), len(design.samples)), design.columns.shape[1], corrections)
     jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
     journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
     return Study(

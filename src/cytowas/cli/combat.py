@@ -31,21 +31,12 @@ def combat(
     scale: Scale = "m",
     report: shared.Report = True,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Remove batch effects by ComBat.
 
     For an EWAS, put the batch in the model instead, as in "~ case + C(plate)".
     """
-    result = cytowas.combat(
-        betas,
-        samples,
-        batch=batch,
-        model=model,
-        test=test,
-        prior=prior,
-        mean_only=mean_only,
-        values=values,
-        scale=scale,
-        threads=threads,
-    )
+    result = cytowas.combat(**shared.for_api(locals()))
     shared.save(result, output, report)

@@ -7,7 +7,6 @@ import typer
 import cytowas
 from cytowas import options
 from cytowas.cli import ewas, shared
-from cytowas.cli.convert import Annotation, MinDepth
 from cytowas.cli.terminal import say
 
 Corrections = Annotated[
@@ -36,8 +35,8 @@ def compare(
     method: shared.Method = "auto",
     sorted: ewas.Sorted = None,
     controls: ewas.Controls = None,
-    annotation: Annotation = None,
-    min_depth: MinDepth = 5,
+    annotation: shared.Annotation = None,
+    min_depth: shared.MinDepth = 5,
     factors: ewas.Factors = None,
     settings: ewas.Set = None,
     values: shared.Values = "beta",
@@ -46,6 +45,8 @@ def compare(
     report: shared.Report = True,
     seed: shared.Seed = 0,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Compare corrections on one study, and check which to trust on its data."""
     passed = shared.for_api(locals())

@@ -17,10 +17,6 @@ Destination = Annotated[
 ]
 Scale = Annotated[options.Scale | None, typer.Option(help="What to write; by default what was read.")]
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample sheet to keep with the values.")]
-Annotation = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Positions and genes: a manifest, a table, or an array's name.")
-]
-MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
 
 
 def convert(
@@ -29,18 +25,11 @@ def convert(
     values: shared.Values = "beta",
     scale: Scale = None,
     samples: Samples = None,
-    annotation: Annotation = None,
-    min_depth: MinDepth = 5,
+    annotation: shared.Annotation = None,
+    min_depth: shared.MinDepth = 5,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Write a matrix in the format that OUT's ending names."""
-    cytowas.convert(
-        source,
-        destination,
-        values=values,
-        scale=scale,
-        samples=samples,
-        annotation=annotation,
-        min_depth=min_depth,
-        threads=threads,
-    )
+    cytowas.convert(**shared.for_api(locals()))

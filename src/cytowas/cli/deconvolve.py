@@ -1,7 +1,6 @@
 """``cytowas deconvolve``."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,11 +19,12 @@ def deconvolve(
         typer.Option(metavar="TYPE=PANEL", help="Divide a cell type by a second panel: Immune=epidish-blood-7."),
     ] = None,
     values: shared.Values = "beta",
-    annotation: Annotated[Path | None, typer.Option(metavar="FILE", help="Names sequenced CpGs by position.")] = None,
-    min_depth: Annotated[int, typer.Option(min=1, metavar="N", help="The fewest reads behind a sequenced value.")] = 5,
+    annotation: shared.Annotation = None,
+    min_depth: shared.MinDepth = 5,
     output: shared.OptionalOutput = None,
     report: shared.Report = True,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
 ) -> None:
     """Estimate each sample's cell fractions.
 
@@ -43,6 +43,7 @@ def deconvolve(
         annotation=annotation,
         min_depth=min_depth,
         threads=threads,
+        memory=memory,
     )
     if output is None:
         write_csv(result.fractions, sys.stdout.buffer)

@@ -11,11 +11,12 @@ def demo(
     report: shared.Report = True,
     seed: shared.Seed = 0,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
 ) -> None:
     """Analyse a simulated, confounded blood study, offline."""
     from cytowas.api.demo import demo
 
-    result = demo(seed=seed, threads=threads)
+    result = demo(seed=seed, threads=threads, memory=memory)
     for model, (true, false, missed) in result.scores.iterrows():
         say(f"{model}: {true:,} true hits, {false:,} false, {missed:,} missed.")
     shared.save(result, output, report)

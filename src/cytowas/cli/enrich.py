@@ -7,7 +7,6 @@ import typer
 
 import cytowas
 from cytowas.cli import shared
-from cytowas.cli.convert import Annotation
 from cytowas.cli.terminal import say
 
 Hits = Annotated[Path, typer.Argument(metavar="HITS", help="An EWAS's results.csv, or a list of CpGs.")]
@@ -26,7 +25,7 @@ MaxSize = Annotated[int, typer.Option(min=1, metavar="N", help="The most genes i
 def enrich(
     hits: Hits,
     output: shared.Output,
-    annotation: Annotation = None,
+    annotation: shared.Annotation = None,
     sets: Sets = "go-bp",
     method: Method = "corrected",
     fdr: Fdr = 0.05,
@@ -37,20 +36,9 @@ def enrich(
     max_size: MaxSize = 500,
     report: shared.Report = True,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
 ) -> None:
     """Test gene sets for an excess of hits."""
-    result = cytowas.enrich(
-        hits,
-        annotation=annotation,
-        sets=sets,
-        method=method,
-        fdr=fdr,
-        top=top,
-        without=without,
-        universe=universe,
-        min_size=min_size,
-        max_size=max_size,
-        threads=threads,
-    )
+    result = cytowas.enrich(**shared.for_api(locals()))
     say(f"Enriched at FDR 0.05: {len(result.enriched):,} of {len(result.results):,} sets.")
     shared.save(result, output, report)

@@ -8,7 +8,6 @@ import typer
 import cytowas
 from cytowas import options
 from cytowas.cli import shared
-from cytowas.cli.convert import Annotation, MinDepth
 from cytowas.cli.terminal import say
 
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet, unless BETAS carries one.")]
@@ -63,8 +62,8 @@ def ewas(
     fractions: Fractions = None,
     sorted: Sorted = None,
     controls: Controls = None,
-    annotation: Annotation = None,
-    min_depth: MinDepth = 5,
+    annotation: shared.Annotation = None,
+    min_depth: shared.MinDepth = 5,
     factors: Factors = None,
     settings: Set = None,
     values: shared.Values = "beta",
@@ -74,6 +73,8 @@ def ewas(
     report: shared.Report = True,
     seed: shared.Seed = 0,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Test every CpG against an exposure, adjusted for cell composition."""
     result = cytowas.ewas(**shared.for_api(locals()))

@@ -68,10 +68,10 @@ def build(
     seed: shared.Seed = 0,
     report: shared.Report = True,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
 ) -> None:
     """Build a panel from purified samples, and cross-validate it."""
-    arguments = {name: value for name, value in locals().items() if name not in ("output", "report")}
-    shared.save(cytowas.build_panel(**arguments), output, report)
+    shared.save(cytowas.build_panel(**shared.for_api(locals())), output, report)
 
 
 @app.command()
@@ -90,7 +90,7 @@ def evaluate(
     seed: shared.Seed = 0,
     report: shared.Report = True,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
 ) -> None:
     """Compare panels with measured fractions, with each other, and on purified samples."""
-    arguments = {name: value for name, value in locals().items() if name not in ("output", "report")}
-    shared.save(cytowas.evaluate_panel(**arguments), output, report)
+    shared.save(cytowas.evaluate_panel(**shared.for_api(locals())), output, report)

@@ -36,7 +36,7 @@ def preprocess(
     manifest: Manifest = None,
     controls: Controls = None,
     normalise: Normalise = "noob",
-    filtered: Filter = True,
+    filter: Filter = True,
     detection_p: DetectionP = 1e-5,
     probe_failures: ProbeFailures = 0.25,
     sample_failures: SampleFailures = 0.1,
@@ -45,29 +45,17 @@ def preprocess(
     report: shared.Report = True,
     seed: shared.Seed = 0,
     threads: shared.Threads = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
 ) -> None:
     """Turn IDAT files into beta values, with quality control.
 
     If it is interrupted, the same command goes on from the samples that were finished.
     """
+    passed = shared.for_api(locals())
     staging = _staging_for(output)
     try:
-        result = cytowas.preprocess(
-            idats,
-            samples,
-            manifest=manifest,
-            controls=controls,
-            normalise=normalise,
-            filter=filtered,
-            detection_p=detection_p,
-            probe_failures=probe_failures,
-            sample_failures=sample_failures,
-            keep_snps=keep_snps,
-            mask=mask,
-            staging=staging,
-            seed=seed,
-            threads=threads,
-        )
+        result = cytowas.preprocess(**passed, staging=staging)
         shared.save(result, output, report)
     except BaseException:
         if staging.exists():

@@ -30,12 +30,19 @@ Output = Annotated[Path, _OUTPUT]
 OptionalOutput = Annotated[Path | None, _OUTPUT]
 Report = Annotated[bool, typer.Option(help="Write report.html.")]
 Panel = Annotated[
-    str, typer.Option(metavar="PANEL", help="auto, a name from 'cytowas panel list', or a table of means.")
+    str,
+    typer.Option(metavar="PANEL", help="auto, a name from 'cytowas panel list', a built folder or a table of means."),
 ]
 Method = Annotated[options.Method, typer.Option(help="The estimator of cell fractions.")]
 Values = Annotated[options.Values, typer.Option(help="What BETAS holds.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for the random steps.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use; by default all available.")]
+Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="The most memory to hold, such as 4G.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Annotation = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Positions and genes: a manifest, a table, or an array's name.")
+]
+MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
 
 
 def for_api(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class Markers(NamedTuple):
     """The markers that a study has."""
 
     positions: Integers
-    """Their rows in the panel."""
+    """Their rows in the panel, in increasing order: no result depends on the order of the study's rows."""
     betas: Floats
     """(markers, samples), with replicate probes averaged."""
 
@@ -39,6 +39,9 @@ def find_markers(betas: BlockMatrix, panel: Panel) -> Markers:
         averaged = pd.DataFrame(values).groupby(positions).mean()
         positions, values = averaged.index.to_numpy(), averaged.to_numpy()
         journal.note(f"Averaged {counted(replicates, 'replicate probe')} into their markers.")
+    elif (np.diff(positions) < 0).any():
+        order = np.argsort(positions)
+        positions, values = positions[order], values[order]
     journal.count("replicate_probes_averaged", replicates)
     return Markers(positions, values)
 

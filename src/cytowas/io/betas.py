@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cytowas import journal
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path, describe
 from cytowas.io.anndata_files import is_anndata, read_anndata
@@ -25,6 +26,7 @@ from cytowas.io.store import is_store, read_store
 from cytowas.io.tables import PARQUET_ENDINGS, existing_file
 from cytowas.io.text import open_table
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.resources import current, require_memory
 from cytowas.matrix.scales import on_scale, with_scale_check
 from cytowas.matrix.spool import Spool
 from cytowas.numerics import Flags
@@ -32,6 +34,8 @@ from cytowas.options import Values, check_choice, check_count
 
 MIN_DEPTH = 5
 _EXAMPLE_ROWS = 5
+# Memory per byte of a compressed file that is read whole: its values as read, as parsed and as converted.
+_UNPACKED = 8
 
 
 def read_betas(
@@ -81,6 +85,10 @@ def read_betas(
     else:
         matrix = _read_file(existing_file(source, role), None if only is None else _row_filter(only), values)
     check_sample_names(matrix.samples, name)
+    if values and current.get().client is not None and not matrix.in_shared_files:
+        journal.warn(
+            f"Workers can read only a store, so {name} is analysed on this machine. Convert it to .zarr first."
+        )
     if given is not None:
         matrix = replace(matrix, annotation=rows_for(given, matrix.cpgs))
     return with_scale_check(matrix, name, has_option=values is not None)
@@ -97,6 +105,8 @@ def _read_file(path: Path, keep: RowFilter | None, values: Values | None) -> Blo
     if ending in PARQUET_ENDINGS:
         columns, chunks = read_parquet(path)
         return _assemble(columns, chunks if columns.samples_in_rows else _filter(chunks, keep), name, values)
+    if ending in (*R_ENDINGS, *EXCEL_ENDINGS):
+        require_memory(_UNPACKED * path.stat().st_size, f"Reading {name}, a format that is read whole,")
     if ending in R_ENDINGS:
         return _assemble(*read_frame(read_r_table(path, of_cpgs=True), name), name, values, in_memory=True)
     if ending in EXCEL_ENDINGS:
@@ -137,7 +147,7 @@ def _filter(chunks: Iterable[Chunk], keep: RowFilter | None) -> Iterable[Chunk]:
 def _assemble(
     columns: Columns, chunks: Iterable[Chunk], name: str, values: Values | None, in_memory: bool = False
 ) -> BlockMatrix:
-    spool = Spool(len(columns.values), np.iinfo(np.int64).max) if in_memory else Spool(len(columns.values))
+    spool = Spool(len(columns.values), np.inf if in_memory else None)
     parts = []
     for ids, numbers in chunks:
         parts.append(ids)
@@ -147,5 +157,7 @@ def _assemble(
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"
         raise InputError(f"{name} has a row with values but no ID: {after}. Name it or delete it.")
     if columns.samples_in_rows:
+        if not in_memory:
+            require_memory(8 * len(row_names) * len(column_names), f"{name} has samples in rows, and turning it")
         return BlockMatrix(column_names.rename("cpg"), row_names.rename("sample"), spool[:].T, values or "beta")
     return BlockMatrix(row_names.rename("cpg"), column_names.rename("sample"), spool, values or "beta")

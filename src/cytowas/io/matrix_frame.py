@@ -13,8 +13,9 @@ from cytowas.errors import InputError
 from cytowas.io.columns import Columns, arrange
 from cytowas.io.matrix_text import Chunk
 from cytowas.io.text import MISSING, is_number
+from cytowas.matrix.resources import current
 
-_BATCH_VALUES = 2**23
+_BATCH_VALUES = 2**22
 
 
 def read_frame(frame: pd.DataFrame, source: str) -> tuple[Columns, Iterable[Chunk]]:
@@ -29,8 +30,10 @@ def read_parquet(path: Path) -> tuple[Columns, Iterable[Chunk]]:
 
     def frames() -> Iterable[pd.DataFrame]:
         try:
-            with parquet.ParquetFile(path) as file:
-                for batch in file.iter_batches(max(_BATCH_VALUES // file.metadata.num_columns, 1024)):
+            with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
+                for batch in file.iter_batches(
+                    max(_BATCH_VALUES // file.metadata.num_columns, 256), use_threads=current.get().threads > 1
+                ):
                     yield batch.to_pandas()
         except pa.ArrowException as error:
             raise InputError(f"{path} cannot be read as Parquet: {error}") from error

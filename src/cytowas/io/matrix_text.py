@@ -12,6 +12,7 @@ from cytowas.errors import InputError
 from cytowas.io.columns import Columns, arrange
 from cytowas.io.text import MISSING, TextTable, is_number
 from cytowas.matrix.executor import map_in_order
+from cytowas.matrix.resources import current, spare_memory
 from cytowas.numerics import Flags, Floats
 
 Chunk = tuple[pd.Index, Floats]
@@ -21,6 +22,8 @@ RowFilter = Callable[[pd.Index], Flags]
 _CHUNK_CHARACTERS = 2**23
 _CHARACTERS_PER_COLUMN = 2**12
 _MOST_CHARACTERS = 2**26
+# A thread has chunks waiting, and its own as lines, bytes, columns and numbers; the spool needs room too.
+_COPIES = 30
 
 
 def read_text(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Iterable[Chunk]]:
@@ -44,6 +47,7 @@ def _is_text(cells: tuple[str, ...]) -> bool:
 def _batches(table: TextTable) -> Iterator[list[str]]:
     # Arrow has a fixed cost for each column of each chunk, so wide tables take larger chunks.
     size = np.clip(_CHARACTERS_PER_COLUMN * len(table.names), _CHUNK_CHARACTERS, _MOST_CHARACTERS).item()
+    size = min(size, max(spare_memory() / (_COPIES * current.get().threads), _CHUNK_CHARACTERS / 8))
     lines, characters = [], 0
     for line in table.lines:
         lines.append(line)

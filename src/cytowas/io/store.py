@@ -85,6 +85,7 @@ class _Tiles:
     folder: Path
     shape: tuple[int, int]
     tile_rows: int
+    in_shared_files = True
 
     def __getitem__(self, rows: slice | Integers) -> Floats:
         positions = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
@@ -111,11 +112,13 @@ def _write_values(root: Any, path: Path, name: str, matrix: BlockMatrix) -> None
         attributes=_encoding("array"),
     )
 
+    folder = path.absolute() / name
+
     def write(block: Floats, positions: range) -> None:
         for start in range(0, len(block), rows):
             tile = np.full((rows, n_samples), np.nan, _VALUE)
             tile[: len(block) - start] = block[start : start + rows]
-            (path / name / f"0.{positions[start] // rows}").write_bytes(tile.data)
+            (folder / f"0.{positions[start] // rows}").write_bytes(tile.data)
 
     list(replace(matrix, block_rows=rows * _TILES_PER_READ).map(write, range(n_cpgs), label="Storing"))
 

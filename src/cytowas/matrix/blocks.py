@@ -1,14 +1,17 @@
 """The block matrix. An algorithm is a function of one block plus a way to combine the results."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from cytowas.matrix import cluster
 from cytowas.matrix.executor import map_in_order
+from cytowas.matrix.resources import current, require_memory, spare_memory
 from cytowas.numerics import Floats, Integers
 from cytowas.options import Values
 
@@ -17,10 +20,16 @@ R = TypeVar("R")
 # 4 MiB of float64, so that a block stays in cache between the steps that work on it.
 _BLOCK_VALUES = 2**19
 _FEWEST_ROWS = 256
+_HELD_BYTES = 2**30
+# A cluster spends milliseconds on each task.
+_BLOCKS_PER_TASK, _FEWEST_TASKS = 16, 32
 
 
 class Rows(Protocol):
-    """Where the numbers are: anything that hands out rows, by a slice or by increasing positions."""
+    """Where the numbers are: anything that hands out rows, by a slice or by increasing positions.
+
+    One that cluster workers can read for themselves has a true attribute ``in_shared_files``.
+    """
 
     def __getitem__(self, rows: slice | Integers, /) -> Floats: ...
 
@@ -58,6 +67,8 @@ class BlockMatrix:
 
     def to_frame(self) -> pd.DataFrame:
         """The whole matrix in memory."""
+        if (size := 8 * self.shape[0] * self.shape[1]) > _HELD_BYTES / 16:
+            require_memory(2 * size, f"Holding {self.shape[0]:,} CpGs × {self.shape[1]:,} samples at once")
         return pd.DataFrame(self.read(), index=self.cpgs, columns=self.samples)
 
     def transform(self, step: Callable[[Floats], Floats]) -> Self:
@@ -77,31 +88,74 @@ class BlockMatrix:
         if len(positions) == len(self.cpgs):
             return self
         depth = self.depth and self.depth.select_rows(positions)
-        return replace(self, cpgs=self.cpgs[positions], source=_Selection(self.source, positions), depth=depth)
+        inner = self.source
+        source = (
+            _Selection(inner.source, inner.positions[positions])
+            if isinstance(inner, _Selection)
+            else _Selection(inner, positions)
+        )
+        return replace(self, cpgs=self.cpgs[positions], source=source, depth=depth)
 
     def thinned(self, most: int) -> Self:
         """At most this many rows, evenly spaced."""
         kept = min(most, len(self.cpgs))
         return self.select_rows(np.arange(kept) * len(self.cpgs) // max(kept, 1))
 
+    def held(self) -> Self:
+        """For many passes: the matrix in memory with its steps done if there is ample room, or else as it is."""
+        room = min(spare_memory() / 5, _HELD_BYTES if current.get().client is None else _HELD_BYTES / 4)
+        if not self.steps or 8 * self.shape[0] * self.shape[1] > room:
+            return self
+        return replace(self, source=self.stack(np.ascontiguousarray), steps=())
+
     def map(self, function: Callable[..., R], *per_cpg: Any, label: str = "") -> Iterable[R]:
-        """``function(block, *slices)`` for each block in order; ``per_cpg`` arrays are cut alongside."""
-        size = self.block_rows or max(_BLOCK_VALUES // max(len(self.samples), 1), _FEWEST_ROWS)
+        """``function(block, *slices)`` for each block in order; ``per_cpg`` arrays are cut alongside.
 
-        def run(start: int) -> R:
-            rows = slice(start, min(start + size, len(self.cpgs)))
-            return function(self.read(rows), *(array[rows] for array in per_cpg))
-
-        return map_in_order(run, range(0, max(len(self.cpgs), 1), size), label)
+        On a cluster the function runs in another process, so it must return all that it does.
+        """
+        work, tasks = self._work(function, per_cpg)
+        return chain.from_iterable(map_in_order(lambda task: list(work(task)), tasks, label, self._portable))
 
     def sum(self, function: Callable[..., R], *per_cpg: Any, label: str = "") -> R:
         """Add up the blocks' results: arrays or numbers, or tuples of them."""
-        parts = self.map(function, *per_cpg, label=label)
-        return reduce(lambda total, part: _combine([total, part], sum), parts)
+        if not self._portable:
+            return reduce(_add, self.map(function, *per_cpg, label=label))
+        work, tasks = self._work(function, per_cpg)
+        return cluster.sum_as_tree(current.get().client, lambda task: reduce(_add, work(task)), tasks, _add)
 
     def stack(self, function: Callable[..., R], *per_cpg: Any, label: str = "") -> R:
         """Join the blocks' results along their first axis: arrays, or tuples of them."""
         return _combine(list(self.map(function, *per_cpg, label=label)), np.concatenate)
+
+    @property
+    def in_shared_files(self) -> bool:
+        """Whether another machine can read the values for itself."""
+        return getattr(self.source, "in_shared_files", False)
+
+    @property
+    def _portable(self) -> bool:
+        return self.in_shared_files and current.get().client is not None
+
+    def _work(
+        self, function: Callable[..., R], per_cpg: Sequence[Any]
+    ) -> tuple[Callable[[Any], Iterator[R]], list[Any]]:
+        """A function from a task to its blocks' results, and the tasks. Neither carries more than it needs."""
+        size = self.block_rows or max(_BLOCK_VALUES // max(len(self.samples), 1), _FEWEST_ROWS)
+        selected = self.source if isinstance(self.source, _Selection) else None
+        reader = BlockMatrix(
+            pd.RangeIndex(0), pd.RangeIndex(0), selected.source if selected else self.source, steps=self.steps
+        )
+
+        def block(start: int) -> tuple[Any, ...]:
+            rows = slice(start, min(start + size, len(self.cpgs)))
+            return selected.positions[rows] if selected else rows, *(array[rows] for array in per_cpg)
+
+        def work(task: list[tuple[Any, ...]]) -> Iterator[R]:
+            return (function(reader.read(rows), *slices) for rows, *slices in task)
+
+        blocks = [block(start) for start in range(0, max(len(self.cpgs), 1), size)]
+        each = min(_BLOCKS_PER_TASK, len(blocks) // _FEWEST_TASKS + 1) if self._portable else 1
+        return work, [blocks[start : start + each] for start in range(0, len(blocks), each)]
 
 
 @dataclass(frozen=True)
@@ -109,8 +163,16 @@ class _Selection:
     source: Rows
     positions: Integers
 
+    @property
+    def in_shared_files(self) -> bool:
+        return getattr(self.source, "in_shared_files", False)
+
     def __getitem__(self, rows: slice | Integers) -> Floats:
         return self.source[self.positions[rows]]
+
+
+def _add(total: Any, part: Any) -> Any:
+    return _combine([total, part], lambda pair: pair[0] + pair[1])
 
 
 def _combine(parts: list[Any], join: Callable[[Any], Any]) -> Any:

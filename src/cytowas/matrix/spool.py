@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
+from cytowas.matrix.resources import spare_memory
 from cytowas.numerics import Floats, Integers
-
-_IN_MEMORY = 2 * 2**30
 
 
 class Spool:
-    """Rows appended in chunks: the first ``in_memory`` bytes stay there, the rest go to temporary files."""
+    """Rows appended in chunks: the first ``in_memory`` bytes stay there, the rest go to temporary files.
 
-    def __init__(self, width: int, in_memory: int = _IN_MEMORY) -> None:
+    By default that is a third of the run's spare memory.
+    """
+
+    def __init__(self, width: int, in_memory: float | None = None) -> None:
         self._width = width
-        self._room = in_memory
+        self._room = spare_memory() / 3 if in_memory is None else in_memory
         self._chunks: list[Floats | Path] = []
         self._starts = [0]
 

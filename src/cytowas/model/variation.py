@@ -4,7 +4,7 @@ Each is computed once, on first use, so that corrections run side by side share 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -23,8 +23,8 @@ Rule = Literal["permutation", "random-matrix", "fitted-edge"]
 
 _FEWEST_CPGS = 20
 _PERMUTATIONS, _LEVEL = 20, 0.1
-# Matrices up to 256 MiB are kept in memory between passes, and one pass sums up to 64 MiB of Gram matrices.
-_HELD_VALUES, _GRAM_VALUES = 2**25, 2**23
+# One pass sums up to 16 MiB of Gram matrices.
+_GRAM_VALUES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +68,12 @@ class Variation:
         def fill(block: Floats) -> Floats:
             return np.where(np.isnan(block), fit_rows(block, basis).coordinates @ basis.T, block)
 
-        return held(self.observed.transform(fill))
+        return self.observed.transform(fill).held()
 
     @cached_property
     def centred(self) -> BlockMatrix:
         """``filled``, with each CpG's mean removed."""
-        return held(self.filled.transform(lambda block: block - block.mean(axis=1, keepdims=True)))
+        return self.filled.transform(lambda block: block - block.mean(axis=1, keepdims=True)).held()
 
     @cached_property
     def gram(self) -> Floats:
@@ -146,13 +146,6 @@ class Variation:
         null = np.array(list(map_in_order(partial(shares, basis=self.design.basis[by_name]), grams)))
         p = (null >= shares(self._residual_moments[0], self.design.basis)).mean(axis=0)
         return int((np.maximum.accumulate(p) <= _LEVEL).sum())
-
-
-def held(matrix: BlockMatrix) -> BlockMatrix:
-    """A matrix for many passes: in memory with its steps done if it is small, and otherwise as it is."""
-    if not matrix.steps or matrix.shape[0] * matrix.shape[1] > _HELD_VALUES:
-        return matrix
-    return replace(matrix, source=matrix.stack(np.ascontiguousarray), steps=())
 
 
 def summed_grams(

@@ -37,13 +37,18 @@ def count_spikes(eigenvalues: Floats, n_rows: int, most: int) -> Spikes:
         ratios = np.geomspace(independent, max(independent, 0.95), 80)
         misfit = np.log(bulk[used] / [_quantiles(ratio, (used + 0.5) / size) for ratio in ratios])
         best = misfit.var(axis=1).argmin()
-        root = np.sqrt(ratios[best])
-        edge = np.exp(misfit[best].mean()) * (1 + root) ** 2 * (1 + _MARGIN * root / ((1 + root) * size) ** (2 / 3))
-        count = min(int((eigenvalues > edge).sum()), most)
+        limit = np.exp(misfit[best].mean()) * edge(ratios[best], size)
+        count = min(int((eigenvalues > limit).sum()), most)
         settled, spikes = count <= spikes.n_factors, Spikes(max(count, spikes.n_factors), ratios[best] / independent)
         if settled:
             break
     return spikes
+
+
+def edge(ratio: float, size: int) -> float:
+    """What the largest of ``size`` noise eigenvalues with mean 1 rarely passes, at this ratio of columns to rows."""
+    root = np.sqrt(ratio)
+    return (1 + root) ** 2 * (1 + _MARGIN * root / ((1 + root) * size) ** (2 / 3))
 
 
 def _quantiles(ratio: float, probabilities: Floats) -> Floats:

@@ -10,7 +10,7 @@ from scipy import special
 from cytowas.errors import InputError
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.design import Design
-from cytowas.model.variation import Variation, held
+from cytowas.model.variation import Variation
 from cytowas.numerics import Floats
 from cytowas.numerics.groups import Groups
 
@@ -52,7 +52,7 @@ def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | No
     if labels.empty or len(labels) < _FEWEST_SAMPLES:
         return None
     intercept = Design(pd.DataFrame({"Intercept": 1.0}, matrix.samples))
-    variation = Variation(held(matrix.thinned(_MOST_CPGS).transform(_centred)), intercept)
+    variation = Variation(matrix.thinned(_MOST_CPGS).transform(_centred).held(), intercept)
     try:
         count = min(variation.count("random-matrix"), _MOST_COMPONENTS, len(labels) - 1)
         vectors = variation.residual_vectors(max(count, 2))

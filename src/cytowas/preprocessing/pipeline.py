@@ -110,15 +110,17 @@ def _run_pass(pairs: list[Pair], layout: Layout, normaliser: Normaliser, filters
     )
     places = [staging.place(pair, settings) for pair in pairs]
 
+    files = [pair._replace(green=pair.green.absolute(), red=pair.red.absolute()) for pair in pairs]
+
     def finish(sample: int) -> tuple[Summary, bool]:
         if (summary := staging.load(places[sample], n_probes)) is not None:
             return summary, True
-        betas, summary = _process(pairs[sample], layout, normaliser, filters)
+        betas, summary = _process(files[sample], layout, normaliser, filters)
         staging.save(places[sample], betas, summary)
         return summary, False
 
     rows, densities, snp_betas, failures, resumed = [], [], [], np.zeros(n_probes, np.int32), 0
-    for summary, was_there in map_in_order(finish, range(len(pairs)), "Preprocessing"):
+    for summary, was_there in map_in_order(finish, range(len(pairs)), "Preprocessing", portable=True):
         measures, problem = quality.Measures(*summary.measures), str(summary.problem)
         failed = bool(problem or measures.failed_share > filters.sample_failures)
         dim = (measures.m_median + measures.u_median) / 2 < quality.DIM

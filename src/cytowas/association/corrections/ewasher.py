@@ -15,7 +15,6 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Citation, Statement
 from cytowas.model.design import Covariates
 from cytowas.model.kinship import WINDOW, MixedTests, choose_kinship, draw_folds, mixed_tests
-from cytowas.model.variation import held
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.eigen import leading_vectors
 from cytowas.numerics.significance import inflation, two_sided_p
@@ -51,7 +50,7 @@ def correct(study: Study) -> Adjustment:
         )
     rows, places = _filter(study)
     observed = study.outcome.select_rows(rows)
-    matrix = held(observed.transform(_standardise))
+    matrix = observed.transform(_standardise).held()
     if study.factors is None:
         counts = range(min(_MOST_COMPONENTS, room, len(rows) // 2) + 1)
     else:

@@ -8,7 +8,6 @@ from cytowas.association.study import Adjustment, Study
 from cytowas.errors import InputError, counted
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Citation
-from cytowas.model.variation import held
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.eigen import leading_vectors
 from cytowas.numerics.least_squares import residualise
@@ -59,7 +58,7 @@ def standardised(study: Study) -> BlockMatrix:
 
     sds = centred.stack(sd)
     threshold = np.percentile(sds, float(least[:-1])) if least.endswith("%") else float(least)
-    return held(centred.select_rows(np.flatnonzero(sds >= threshold)).transform(standardise))
+    return centred.select_rows(np.flatnonzero(sds >= threshold)).transform(standardise).held()
 
 
 def ranking(matrix: BlockMatrix, count: int) -> Integers:

@@ -13,7 +13,7 @@ from cytowas.matrix.executor import map_in_order
 from cytowas.methods import Citation, Statement
 from cytowas.model.design import Covariates
 from cytowas.model.mixtures import cluster_means, clusters, fit_mixture, held_out_deviance
-from cytowas.model.variation import Variation, held
+from cytowas.model.variation import Variation
 from cytowas.numerics import Integers
 from cytowas.numerics.least_squares import independent_columns
 from cytowas.progress import track
@@ -39,7 +39,7 @@ def correct(study: Study) -> Adjustment:
         count = Count(_choose_types(variation, study.settings.bootstraps or _BOOTSTRAPS), (Statement(text),))
     else:
         count = Count(capped(study.factors - 1, variation) + 1)
-    matrix = held(variation.filled)
+    matrix = variation.filled.held()
     start = cluster_means(matrix, clusters(variation.gram, count.n))
     fit = fit_mixture(matrix, start, iterations or _MOST_ITERATIONS, 0.0 if iterations else _TOLERANCE)
     journal.count("iterations", fit.iterations)
@@ -60,7 +60,7 @@ def correct(study: Study) -> Adjustment:
 
 def _choose_types(variation: Variation, bootstraps: int) -> int:
     """The K of least mean deviance. All K share the resamples, and no start has seen the samples it is scored on."""
-    matrix, by_name = held(variation.filled.thinned(_CHOOSING_CPGS)), variation.design.samples.argsort()
+    matrix, by_name = variation.filled.thinned(_CHOOSING_CPGS).held(), variation.design.samples.argsort()
     n_samples, rng = len(by_name), np.random.default_rng(variation.seed)
     drawn = rng.multinomial(n_samples, np.full(n_samples, 1 / n_samples), bootstraps)[:, by_name.argsort()]
     resamples = [copies for copies in drawn if not copies.all()]

@@ -10,7 +10,6 @@ from cytowas.errors import counted
 from cytowas.methods import Citation, Statement
 from cytowas.model.linear import fit_linear
 from cytowas.model.projection import Projection
-from cytowas.model.variation import held
 
 _HOUSEMAN = Citation(
     "Houseman et al. 2014",
@@ -34,7 +33,7 @@ def correct(study: Study) -> Adjustment:
             "values to estimate every coefficient."
         )
     n, df = fit.n[usable], fit.df[usable] * 1.0
-    projection = Projection(held(variation.observed.select_rows(usable)), design, count.n)
+    projection = Projection(variation.observed.select_rows(usable).held(), design, count.n)
     effect = projection.estimate(skip_incomplete=bool(np.mean(n == n_samples) >= 0.5))
 
     by_name = design.samples.argsort()

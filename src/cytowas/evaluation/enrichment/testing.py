@@ -19,7 +19,7 @@ from cytowas.io.cpg_list import among
 from cytowas.io.cpgs import base_names
 from cytowas.matrix.executor import map_in_order
 from cytowas.methods import Citation, Statement
-from cytowas.numerics import Floats
+from cytowas.numerics import Flags, Floats
 from cytowas.numerics.significance import benjamini_hochberg
 
 EnrichmentMethod = Literal["corrected", "plain", "ease"]
@@ -41,7 +41,8 @@ _STATEMENTS: dict[EnrichmentMethod, Statement] = {
         "probes per gene"
     ),
 }
-# The odds are a ratio of chances, which saturate. Past this share of genes with a hit, they undercorrect.
+# missMethyl's odds are a ratio of chances, which saturate. Past this share of genes with a hit they undercorrect, so
+# the odds become a ratio of hazards, which is what Wallenius' distribution means by them.
 _SATURATED = 1 / 3
 _SETS_PER_PIECE = 128
 
@@ -86,13 +87,11 @@ def find_enrichment(
     """Test the sets whose number of genes with a ``tested`` CpG lies within ``sizes``."""
     genes, n_hits = _score_genes(hits, tested, annotation, sets)
     is_hit = (genes["score"] > 0).to_numpy()
-    if method == "corrected" and is_hit.mean() > _SATURATED:
-        journal.warn(
-            f"{is_hit.mean():.0%} of genes have a hit. With so many, the allowance for probes per gene falls "
-            "short, and "
-            "sets of large genes pass by chance. Test fewer CpGs, as with --top 5000."
-        )
-    chance = _smooth(is_hit.astype(float)) if method == "corrected" else np.full(len(genes), is_hit.mean())
+    if saturated := method == "corrected" and is_hit.mean() > _SATURATED:
+        journal.note(f"{is_hit.mean():.0%} of genes have a hit, so the odds allow for saturation, unlike missMethyl's.")
+        chance = _fit_hazard(is_hit, genes["probes"].to_numpy())
+    else:
+        chance = _smooth(is_hit.astype(float)) if method == "corrected" else np.full(len(genes), is_hit.mean())
     score = genes["score"].to_numpy() if method == "corrected" else is_hit
 
     gene = genes.index.get_indexer(sets.members["gene"])
@@ -109,7 +108,9 @@ def find_enrichment(
         )
     # Thirds do not add up to a whole number in floating point.
     size, observed, mass = size[chosen], np.floor(observed[chosen] + 1e-9).astype(np.int64), mass[chosen]
-    odds = (mass / size) / np.maximum((chance.sum() - mass) / (len(genes) - size), 1e-300)
+    rates = np.array([mass / size, (chance.sum() - mass) / (len(genes) - size)])
+    inside, outside = -np.log1p(-np.minimum(rates, 1 - 1e-9)) if saturated else rates
+    odds = inside / np.maximum(outside, 1e-300)
     removed = int(method == "ease")
 
     def tail(start: int) -> Floats:
@@ -169,6 +170,22 @@ def _score_genes(
     genes = pd.DataFrame({"probes": probes.round(9), "score": np.minimum(score, 1)}, keys.rename("gene"))[known]
     journal.note(f"{n_hits:,} of {counted(n_given, 'hit')} lie in {(score > 0).sum():,} of {len(genes):,} genes.")
     return genes.sort_index().sort_values("probes", kind="stable"), n_hits
+
+
+def _fit_hazard(is_hit: Flags, probes: Floats) -> Floats:
+    """Each gene's chance of a hit, with its log hazard a quadratic in its log number of probes."""
+    from scipy.optimize import minimize
+
+    design = np.vander(np.log(probes) - np.log(probes).mean(), 3)
+
+    def hazard(coefficients: Floats) -> Floats:
+        return np.exp(np.clip(design @ coefficients, -20, 5))
+
+    def surprise(coefficients: Floats) -> float:
+        hazards = hazard(coefficients)
+        return np.where(is_hit, -np.log(-np.expm1(-hazards)), hazards).mean()
+
+    return -np.expm1(-hazard(minimize(surprise, np.zeros(3)).x))
 
 
 def _smooth(values: Floats) -> Floats:

@@ -1,0 +1,89 @@
+"""The threads, memory and cluster of the running verb."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from cytowas.errors import InputError
+from cytowas.matrix import machine
+from cytowas.options import Memory, Scheduler, check_count
+
+MIB = 2**20
+# Measured: the process once Numba, Matplotlib and the other libraries are loaded, and one thread's blocks.
+_WITH_LIBRARIES, _PER_THREAD = 370 * MIB, 32 * MIB
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([KMGT])(i?B)?\s*", re.IGNORECASE)
+_blas = cache(ThreadpoolController)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a run may use."""
+
+    threads: int = 1
+    memory: float = math.inf
+    """The most that the whole process may hold, in bytes."""
+    client: Any = None
+    """A Dask client, for work that its workers can read the inputs of."""
+
+
+current: ContextVar[Resources] = ContextVar("resources", default=Resources())  # noqa: B039
+
+
+@contextmanager
+def using(threads: int | None = None, memory: Memory = None, scheduler: Scheduler = None) -> Iterator[None]:
+    """Run the block on these resources; by default all that the process may use.
+
+    BLAS is held to one thread meanwhile: whole blocks in parallel also cover the work between
+    matrix products, and results then do not depend on the thread count.
+    """
+    check_count("threads", threads, 1)
+    limit = machine.available_memory() if memory is None else _in_bytes(memory)
+    # Left to itself, a run starts no more threads than a fraction of its memory can feed.
+    threads = threads or max(min(machine.available_threads(), limit // (12 * _PER_THREAD)), 1)
+    with ExitStack() as stack:
+        client = None
+        if scheduler is not None:
+            from cytowas.matrix.cluster import connected
+
+            client = stack.enter_context(connected(scheduler))
+        stack.callback(current.reset, current.set(Resources(threads, limit, client)))
+        stack.enter_context(_blas().limit(limits=1))
+        yield
+
+
+def spare_memory() -> float:
+    """The bytes left for data, once the libraries and the threads' blocks are allowed for."""
+    resources = current.get()
+    return resources.memory - max(machine.resident_memory(), _WITH_LIBRARIES) - resources.threads * _PER_THREAD
+
+
+def require_memory(needed: float, purpose: str) -> None:
+    """Refuse work that needs this many more bytes than the run has, saying what would do."""
+    if (shortfall := needed - spare_memory()) > 0:
+        limit = current.get().memory
+        enough = _in_words(1.05 * (limit + shortfall), math.ceil)
+        fewer = ", or use fewer --threads" if current.get().threads > 2 else ""
+        raise InputError(
+            f"{purpose} needs about {enough} of memory, and this run may use {_in_words(limit, round)}. "
+            f"Give it --memory {enough} on a machine that has that much{fewer}."
+        )
+
+
+def _in_bytes(memory: str | int) -> int:
+    """Units are binary, as for SLURM. A bare number is ambiguous on the command line, and bytes in Python."""
+    if isinstance(memory, int) and memory > 0:
+        return memory
+    if not (match := _SIZE.fullmatch(str(memory))):
+        raise InputError(f"memory is {memory!r}; give a size with its unit, such as 4G or 800M.")
+    return int(float(match[1]) * 1024 ** ("KMGT".index(match[2].upper()) + 1))
+
+
+def _in_words(size: float, rounding: Any) -> str:
+    return f"{rounding(size / MIB)}M" if size < 1024 * MIB else f"{rounding(10 * size / 1024 / MIB) / 10:g}G"

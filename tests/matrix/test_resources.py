@@ -1,0 +1,124 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cytowas
+from cytowas import InputError
+from cytowas.matrix import machine, resources
+
+MEASURED = """
+import atexit, pathlib, re, sys
+from cytowas.cli import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]))
+main(sys.argv[1:])
+"""
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/job/step", {"job/memory.max": "1048576", "job/step/memory.max": "max", "job/cpu.max": "50000 100000"}),
+        (
+            "4:memory:/job\n2:cpu,cpuacct:/job",
+            {"memory/job/memory.limit_in_bytes": "1048576", "cpu/cpu.cfs_quota_us": "9", "cpu/cpu.cfs_period_us": "10"},
+        ),
+    ],
+)
+def test_limits_of_control_groups_are_respected(membership, files, tmp_path, monkeypatch):
+    for name, text in {"membership": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    assert (machine.available_memory(), machine.available_threads()) == (2**20, 1)
+
+
+@pytest.mark.parametrize("memory", ["1.5G", "1536m", " 1.5 GiB", 3 * 2**29])
+def test_sizes(memory):
+    with resources.using(memory=memory):
+        assert resources.current.get().memory == 3 * 2**29
+    with pytest.raises(InputError, match="with its unit"), resources.using(memory="4"):
+        pass
+
+
+def test_a_study_that_cannot_fit_says_what_it_needs():
+    betas = pd.DataFrame(np.full((30, 20_000), 0.5, np.float32)).add_prefix("S")
+    sheet = pd.DataFrame({"case": np.arange(20_000) % 2}, betas.columns)
+    with pytest.raises(InputError, match=r"sva on 30 CpGs and 20,000 samples needs about [\d.]+G .* may use 4G"):
+        cytowas.ewas(betas, sheet, "~ case", correct="sva", memory="4G", threads=1)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A text matrix that takes 320 MB once parsed."""
+    folder, study = tmp_path_factory.mktemp("large"), cytowas.simulate_blood(400, n_cpgs=1000, affected=0)
+    rows = study.betas.iloc[600:].to_csv(header=False, index=False, float_format="%.2f").splitlines()
+    with (folder / "betas.csv").open("w") as file:
+        file.write(study.betas.iloc[:600].to_csv(float_format="%.3f"))
+        file.writelines(f"sim{i},{rows[i % 400]}\n" for i in range(100_000))
+    study.samples.to_csv(folder / "samples.csv")
+    return "ewas", folder / "betas.csv", "--samples", folder / "samples.csv", "--model", "~ age", "--correct", "none"
+
+
+@linux
+def test_the_memory_asked_for_is_enough_for_input_that_does_not_fit_in_it(large, tmp_path):
+    def run(memory):
+        arguments = *large, "--threads", "2", "--memory", memory, "-o", tmp_path / "out"
+        return subprocess.run([sys.executable, "-c", MEASURED, *arguments], capture_output=True, text=True)
+
+    refused = run("100M")
+    assert refused.returncode == 1
+    assert 300 < int(re.search(r"needs about (\d+)M", refused.stderr)[1]) < 560
+    done = run("560M")
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) < 560 * 1024
+    assert len(pd.read_csv(tmp_path / "out/results.csv")) == 100_600
+
+
+@linux
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_run_stopped_while_writing_leaves_the_earlier_result(sent, command, study, tmp_path):
+    study.betas.to_parquet(tmp_path / "betas.parquet")
+    arguments = "deconvolve", tmp_path / "betas.parquet", "-o", (out := tmp_path / "out")
+    command(*arguments, "--no-report", "--method", "nnls")
+    before = {path.name: path.read_bytes() for path in out.iterdir()}
+    with subprocess.Popen([sys.executable, "-m", "cytowas", *arguments], stderr=subprocess.PIPE, text=True) as process:
+        while not list(out.glob(".*/fractions.csv")) and process.poll() is None:
+            time.sleep(0.005)
+        process.send_signal(sent)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode != 0
+    assert {path.name: path.read_bytes() for path in out.iterdir() if path.is_file()} == before
+    assert sent == signal.SIGKILL or sorted(os.listdir(out)) == sorted(before)  # noqa: PTH208
+
+
+@linux
+def test_a_disk_that_takes_no_more_gives_a_message_and_no_output(study, tmp_path):
+    study.betas.to_parquet(tmp_path / "betas.parquet")
+    limited = (
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); from cytowas.cli import "
+        "main; main()"
+    )
+    cytowas.deconvolve(study.betas)
+    arguments = "deconvolve", tmp_path / "betas.parquet", "-o", tmp_path / "out"
+    done = subprocess.run([sys.executable, "-B", "-c", limited, *arguments], capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1].startswith("Error: ")
+    assert [path.name for path in tmp_path.iterdir()] == ["betas.parquet"]
+
+
+def test_factors_without_the_gram_matrix_give_the_same_study(monkeypatch):
+    study = cytowas.simulate_blood(600, n_cpgs=2500, affected=0.03)
+    betas = study.betas.mask(np.random.default_rng(0).random(study.betas.shape) < 0.01)
+    exact = cytowas.ewas(betas, study.samples, "~ case", correct="latent")
+    monkeypatch.setattr("cytowas.model.residual_space.LARGEST_GRAM", 100)
+    krylov = cytowas.ewas(betas, study.samples, "~ case", correct="latent")
+    assert krylov.covariates.shape == exact.covariates.shape == (600, 6)
+    assert 0 < (krylov.results["t"] - exact.results["t"]).abs().max() < 0.02
