@@ -1,17 +1,14 @@
-"""Time the linear model, the estimators and the two main commands beside R, on simulated data.
+"""Time the linear model and the estimators beside R, on simulated data.
 
-Needs Debian's r-bioc-limma, r-cran-quadprog, r-cran-mass, r-cran-e1071 and r-cran-data.table.
+Needs Debian's r-bioc-limma, r-cran-quadprog, r-cran-mass and r-cran-e1071.
 """
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from harness import best_time, print_header, print_row, run_command, run_r, thread_option
 
 import cytowas
-from cytowas.io.output import write_csv
 
 MODEL = "~ case + age + sex"
 LIMMA = "fit <- eBayes(lmFit(Y, X)); p.adjust(fit$p.value[, 2], 'BH')"
@@ -40,7 +37,7 @@ def linear_model(threads):
     for label, betas in (("", study.betas), (", 1% missing", with_gaps(study.betas))):
         run = partial(cytowas.ewas, betas, study.samples, MODEL, threads=threads)
         ours, result = best_time(partial(run, correct="none", p_values="limma"))
-        theirs, fdr = run_r(LIMMA, libraries=["limma"], threads=threads, Y=betas, X=design_of(study))
+        theirs, fdr = run_r(LIMMA, libraries=["limma"], threads=threads, repeats=2, Y=betas, X=design_of(study))
         print_row(f"Moderated model, 100,000 × 300{label}", ours, theirs, abs(result.results["fdr"] - fdr).max())
         print_row(f"Default `ewas`, 100,000 × 300{label}", best_time(run, 2)[0])
 
@@ -57,33 +54,11 @@ def estimators(threads):
         ("20 samples", "cbs", CBS, betas.iloc[:, :20]),
     ):
         ours, result = best_time(partial(cytowas.deconvolve, data, panel="blood6-450k", method=method, threads=threads))
-        theirs, fractions = run_r(code, libraries=["quadprog", "MASS", "e1071"], threads=threads, Y=data, X=means)
+        theirs, fractions = run_r(
+            code, libraries=["quadprog", "MASS", "e1071"], threads=threads, repeats=2, Y=data, X=means
+        )
         difference = None if method == "auto" else abs(result.fractions.to_numpy().ravel() - fractions).max()
         print_row(f"`{method}`, {label}", ours, theirs, difference)
-
-
-def commands(threads):
-    print_row("`cytowas --help`", best_time(partial(run_command, "--help"))[0])
-    for n_cpgs, n_samples in ((27_000, 50), (450_000, 200)):
-        study = cytowas.simulate_blood(n_samples, n_cpgs=n_cpgs)
-        with tempfile.TemporaryDirectory() as folder:
-            betas, sheet, size = Path(folder, "betas.csv"), Path(folder, "samples.csv"), f"{n_cpgs:,} × {n_samples}"
-            with betas.open("wb") as stream:
-                write_csv(study.betas.round(5), stream)
-            study.samples.to_csv(sheet)
-            read = f'Y <- as.matrix(fread("{betas}"), rownames = 1); '
-            peer = partial(run_r, libraries=["limma", "quadprog", "data.table"], threads=threads, repeats=1)
-
-            ours = best_time(partial(run_command, "deconvolve", betas, "--threads", threads), 2)[0]
-            means = cytowas.load_panel("blood6-450k").means
-            print_row(f"Command `deconvolve`, CSV {size}", ours, peer(f"{read}Y <- Y[1:600, ]; {MINFI}", X=means)[0])
-
-            ewas = partial(run_command, "ewas", betas, "--samples", sheet, "--model", MODEL, "--threads", threads)
-            ewas = partial(ewas, "-o", Path(folder, "out"))
-            plain = partial(ewas, "--correct", "none", "--p-values", "limma", "--no-report")
-            theirs = peer(read + LIMMA, X=design_of(study))[0]
-            print_row(f"Command `ewas` as limma, CSV {size}", best_time(plain, 2)[0], theirs)
-            print_row(f"Command `ewas`, defaults and report, CSV {size}", best_time(ewas, 2)[0])
 
 
 if __name__ == "__main__":
@@ -91,4 +66,4 @@ if __name__ == "__main__":
     print_header()
     linear_model(threads)
     estimators(threads)
-    commands(threads)
+    print_row("`cytowas --help`", best_time(partial(run_command, "--help"))[0])

@@ -103,10 +103,13 @@ class BlockMatrix:
 
     def held(self) -> Self:
         """For many passes: the matrix in memory with its steps done if there is ample room, or else as it is."""
-        room = min(spare_memory() / 5, _HELD_BYTES if current.get().client is None else _HELD_BYTES / 4)
+        room = min(spare_memory() / 3, _HELD_BYTES if current.get().client is None else _HELD_BYTES / 4)
         if not self.steps or 8 * self.shape[0] * self.shape[1] > room:
             return self
-        return replace(self, source=self.stack(np.ascontiguousarray), steps=())
+        values = np.empty(self.shape)
+        for rows, block in self.map(lambda block, rows: (rows, block), range(len(values))):
+            values[rows.start : rows.stop] = block
+        return replace(self, source=values, steps=())
 
     def map(self, function: Callable[..., R], *per_cpg: Any, label: str = "") -> Iterable[R]:
         """``function(block, *slices)`` for each block in order; ``per_cpg`` arrays are cut alongside.

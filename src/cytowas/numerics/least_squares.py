@@ -82,7 +82,8 @@ def fit_rows(block: Floats, basis: Floats) -> RowFits:
 
 def residualise(block: Floats, basis: Floats) -> Floats:
     """The residuals of :func:`fit_rows`, missing where the block is."""
-    return block - fit_rows(block, basis).coordinates @ basis.T
+    fitted = fit_rows(block, basis).coordinates @ basis.T
+    return np.subtract(block, fitted, out=fitted)
 
 
 def filled_residuals(block: Floats, basis: Floats) -> Floats:

@@ -17,8 +17,9 @@ from cytowas.numerics import Flags, Floats
 from cytowas.numerics.cholesky import factorise, kernel, solve_lower, solve_upper
 
 _EXPOSURE_LEVELS = 10
-# Tails are taken as normal when skewness and kurtosis would change them by less than this share.
-_NEGLIGIBLE = 0.05
+# Tails are taken as normal when skewness and kurtosis would change them by less than this share,
+# or change the statistic by less than that one.
+_NEGLIGIBLE, _NEGLIGIBLE_IN_Z = 0.05, 0.005
 # A little normal noise keeps the saddlepoint finite at the edge of the support.
 _LEAST_SMOOTHING = 0.002
 # The variance of a count whose normal density at its mean is 1: no count is more certain than that.
@@ -51,7 +52,9 @@ class PermutationTest:
         n = residuals.shape[1]
         variance, skewness, kurtosis = (a * b for a, b in zip(self._shape, _shape(residuals), strict=True))
         z_squared = statistics**2 / (n * variance)
-        return (kurtosis * z_squared**2 / 24 + skewness**2 * z_squared**3 / 72) / n > _NEGLIGIBLE
+        return (kurtosis * z_squared**2 / 24 + skewness**2 * z_squared**3 / 72) / n > np.maximum(
+            _NEGLIGIBLE, _NEGLIGIBLE_IN_Z * z_squared
+        )
 
     def saddlepoint(self, residuals: Floats, statistics: Floats, smallest: Floats) -> Floats:
         """The same probability for every row, floored at ``smallest``, below which no work is spent."""
@@ -73,7 +76,7 @@ def _shape(vectors: Floats) -> tuple[Floats, Floats, Floats]:
     variance = squares.mean(axis=-1)
     skewness = np.vecdot(squares, vectors) / (n * variance**1.5)
     # The added constant stands for the higher moments, which matter when the fourth happens to vanish.
-    return variance, skewness, np.abs(np.vecdot(squares, squares) / (n * variance**2) - 3) + 0.3
+    return variance, skewness, np.abs(np.vecdot(squares, squares) / (n * variance**2) - 3) + 0.2
 
 
 def _exposure_atoms(exposure: Floats) -> tuple[Floats, Floats]:
