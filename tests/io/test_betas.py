@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cytowas import InputError
-from cytowas.io import matrix_text, text
+from cytowas.io import lines, matrix_text
 from cytowas.io.betas import read_betas
 
 CLEAN = pd.DataFrame(
@@ -119,6 +119,6 @@ def test_betas_declared_as_another_scale_are_refused(values):
 
 
 def test_an_endless_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(lines, "LONGEST_LINE", 1000)
     with pytest.raises(InputError, match="over 1,000 characters"):
         read_betas(saved(tmp_path, "0.5," * 300))

@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cytowas import InputError
 from cytowas.journal import recording
 from cytowas.model.formula import build_design
+from cytowas.model.subset import select_samples
 
 SHEET = pd.DataFrame(
     {
@@ -44,6 +47,7 @@ def test_names_with_spaces_work_and_incomplete_samples_are_counted(formula):
         ("~ status * age", None, "status[case]"),
         ("~ status + log(age)", "log(age)", "log(age)"),
         ("~ age + factor(plate)", "plate[3]", "C(plate)[3]"),
+        ("~ I(age^2)", "I(age**2)", "I(age ** 2)"),
         ("~ I(plate) + I(age**2)", None, "I(plate)"),
         ("~ `__import__('os').remove('x')`", None, "__import__('os').remove('x')"),
     ],
@@ -62,6 +66,7 @@ def test_an_empty_level_is_dropped():
     [
         ("~ status + sex", "names sex, which is not a column"),
         ("beta ~ status", "nothing before"),
+        ("~ age + age^2", r"write I\(age\^2\)"),
         ("~ 0 + status", "needs an intercept"),
         ("~ status + (", "Cannot use the model"),
         ("~ status + plate", r"C\(plate\)"),
@@ -77,3 +82,84 @@ def test_an_empty_level_is_dropped():
 def test_likely_mistakes_are_refused(formula, message):
     with pytest.raises(InputError, match=message):
         build_design(formula, SHEET)
+
+
+@pytest.mark.parametrize(
+    ("column", "formula", "message"),
+    [
+        (SHEET["age"].astype(str) + " y", "~ x", r"numbers with units .*\(31 y"),
+        (pd.date_range("2020-01-01", periods=12), "~ x", "has dates"),
+        (SHEET["age"].astype(str).astype("category"), "~ x", r"all numbers. Write I\(x\)"),
+        (SHEET["smoker"].astype("category"), "~ x", "-9, which looks like a code"),
+        (SHEET["status"], "~ log(x)", r"log\(x\) needs numbers"),
+        (SHEET["age"], "~ open(x)", "open is not one of the functions"),
+    ],
+)
+def test_numbers_are_never_silently_groups(column, formula, message):
+    with pytest.raises(InputError, match=message):
+        build_design(formula, SHEET.assign(x=column))
+
+
+def test_categories_are_tidied_as_text_is_and_keep_their_order():
+    sex = pd.Categorical(["male", "Male", "female", ""] + ["male", "female"] * 4, ["male", "", "Male", "female"])
+    design = build_design("~ sex", SHEET.assign(sex=sex))
+    assert design.tested == "sex[female]"
+    assert design.exposure.tolist() == [0, 0, 1] + [0, 1] * 4
+
+
+def test_a_name_with_a_unit_needs_no_backticks():
+    design = build_design("~ sqrt(age (years))", SHEET.rename(columns={"age": "age (years)"}))
+    np.testing.assert_allclose(design.exposure**2, SHEET["age"])
+
+
+def test_names_and_values_from_a_file_are_never_evaluated(tmp_path):
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    sheet = SHEET.assign(**{code: [code, "{" + code + "} _v99_"] * 6})
+    assert build_design(f"~ `{code}`", sheet).exposure.tolist() == [0, 1] * 6
+    assert len(select_samples(sheet, f'`{code}` == "{code}"')) == 6
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("subset", "message"),
+    [
+        ("status != 1", "status holds text"),
+        ("age > 9**9**9", "only comparisons"),
+        ("age.mean() > 1", "only comparisons"),
+        ("status = 'case'", "Write it as in .* =="),
+        ("1 == 1", "not a condition"),
+        ("age % 0.5 > 1 // 0", "Cannot use the subset"),
+    ],
+)
+def test_mistaken_subsets_are_refused(subset, message):
+    with pytest.raises(InputError, match=message):
+        select_samples(SHEET, subset)
+
+
+PIECES = [
+    "status",
+    "age",
+    "C(plate)",
+    "[case]",
+    "'case'",
+    "bs(",
+    "log(",
+    "and",
+    "==",
+    "df=",
+    *"+-*/:^~()[]{}`'=<,.&102 ",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map(" ".join))
+def test_any_typing_gives_a_result_or_a_message(typed):
+    for attempt in (
+        lambda: build_design(typed, SHEET).columns,
+        lambda: build_design("~ status + age + C(plate)", SHEET, typed).columns,
+        lambda: select_samples(SHEET, typed),
+    ):
+        try:
+            outcome = attempt()
+        except InputError as error:
+            outcome = str(error)
+        assert len(outcome) > 0

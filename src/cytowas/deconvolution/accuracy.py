@@ -12,6 +12,7 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.samples import read_samples
 from cytowas.io.tables import typed
+from cytowas.io.text import is_number
 from cytowas.numerics.significance import two_sided_p
 
 _SET = r"(?i)(validation[ ._]?)?set"
@@ -51,15 +52,18 @@ def read_truth(source: Source, samples: pd.Index, cell_types: list[str], by: str
             "sum of them such as Lymphocytes. Rename the columns."
         )
     values = pd.DataFrame({column: typed(sheet[column].astype(str).str.rstrip("% ")) for column in wanted})
-    if text := values.select_dtypes(exclude="number").columns.tolist():
-        raise InputError(f"{listing(text)} in {name} must hold only numbers. Write NA for a missing one.")
+    for column, cells in values.select_dtypes(exclude="number").items():
+        words = cells[~cells.fillna("").map(is_number)]
+        raise InputError(
+            f"{column} in {name} must hold only numbers, but has {listing(words.unique())}. Write NA for a missing one."
+        )
     low, high = values.min(axis=None), values.max(axis=None)
     if not 0 <= low <= high <= 100:
         raise InputError(f"{name} has values from {low:g} to {high:g}. Give fractions or percentages, not counts.")
     if high > 1 + _SUM_TOLERANCE:
         values /= 100
         journal.note(f"Read {name} as percentages.")
-    if others := [c for c in sheet if c not in (*wanted, by) and typed(sheet[c]).dtype == float]:
+    if others := [c for c in sheet if c not in (*wanted, by) and all(map(is_number, sheet[c].astype(str).dropna()))]:
         journal.note(f"Left out {listing(others, 12)} of {name}: no such cell type in the panel.")
 
     finest = [column for column in wanted if members(column, wanted) == [column]]

@@ -14,6 +14,8 @@ from cytowas.io.cpgs import look_like_cpgs
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.options import Values
 
+_PLAIN_NUMBER = r"(?:-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|NA|)"
+
 
 def is_anndata(source: object) -> bool:
     """Whether this is an AnnData object, without importing the package."""
@@ -71,6 +73,12 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     """anndata writes text only as Python objects, and a slash in a name would nest it."""
     columns = {}
     for label, column in frame.items():
+        # Ages read from text must not come back as groups. Zero-padded and long IDs stay text.
+        if (
+            pd.api.types.is_string_dtype(column.dtype)
+            and column.dropna().astype(str).str.fullmatch(_PLAIN_NUMBER).all()
+        ):
+            column = pd.to_numeric(column, errors="coerce")
         if not pd.api.types.is_numeric_dtype(column):
             codes, levels = pd.factorize(column.astype(str))
             column = pd.Series(pd.Categorical.from_codes(codes, levels.astype(object)))

@@ -21,6 +21,7 @@ from cytowas.io.store import is_store, read_store
 from cytowas.numerics import Integers
 
 COLUMNS = ["chr", "pos", "gene", "entrez"]
+_GROUPED = r"[0-9]{1,3}(?:[,.' \xa0][0-9]{3})+"
 _ROLE = "the annotation"
 
 
@@ -76,8 +77,15 @@ def as_annotation(rows: pd.DataFrame, name: str) -> pd.DataFrame | None:
 
 def whole_numbers(cells: pd.Series) -> pd.Series:
     """Text as integers; missing where it is not one."""
-    digits = cells.str.strip().str.removesuffix(".0")
-    return digits.where(digits.str.fullmatch(r"\d{1,18}")).astype("int64[pyarrow]").astype("Int64")
+    digits = cells.str.strip().str.replace(r"[.,]0$", "", regex=True)
+    plain = digits.str.fullmatch(r"[0-9]{1,18}")
+    numbers = digits.where(plain).astype("int64[pyarrow]").astype("Int64")
+    if (others := digits[~plain].dropna()).empty:
+        return numbers
+    # Spreadsheets separate thousands, and R writes 100000 as 1e+05.
+    others = others.mask(others.str.fullmatch(_GROUPED), others.str.replace(r"\D", "", regex=True))
+    written = others[others.str.fullmatch(r"[0-9]{1,15}|[0-9](\.[0-9]+)?[eE]\+0?[0-9]")]
+    return numbers.fillna(written.astype(float).round().astype("Int64"))
 
 
 def split_lists(cells: pd.Series) -> pd.Series:

@@ -20,6 +20,7 @@ from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.io.geo import read_signals, series_sheet
 from cytowas.io.matrix_frame import read_frame, read_parquet
 from cytowas.io.matrix_text import Chunk, RowFilter, read_text
+from cytowas.io.output import unguarded
 from cytowas.io.r_files import R_ENDINGS, read_r_table
 from cytowas.io.sequencing import count_files, read_sequencing
 from cytowas.io.store import is_store, read_store
@@ -114,7 +115,7 @@ def _read_file(path: Path, keep: RowFilter | None, values: Values | None) -> Blo
             return _read_file(text, keep, values)
     sheet = series_sheet(path)
     try:
-        with open_table(path) as table:
+        with open_table(path, streamed=True) as table:
             matrix = _assemble(*(read_signals(table, keep) or read_text(table, keep)), name, values)
     except InputError as error:
         if sheet is None or "no rows of data" not in str(error):
@@ -159,5 +160,7 @@ def _assemble(
     if columns.samples_in_rows:
         if not in_memory:
             require_memory(8 * len(row_names) * len(column_names), f"{name} has samples in rows, and turning it")
-        return BlockMatrix(column_names.rename("cpg"), row_names.rename("sample"), spool[:].T, values or "beta")
-    return BlockMatrix(row_names.rename("cpg"), column_names.rename("sample"), spool, values or "beta")
+        return BlockMatrix(
+            column_names.rename("cpg"), unguarded(row_names).rename("sample"), spool[:].T, values or "beta"
+        )
+    return BlockMatrix(row_names.rename("cpg"), unguarded(column_names).rename("sample"), spool, values or "beta")

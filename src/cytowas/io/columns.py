@@ -11,9 +11,13 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.io.cpgs import PROBE, look_like_cpgs
 from cytowas.numerics import Integers
 
+ROW_NUMBERS = r"(?i)|unnamed: \d+|column 1|index|level_0|x|\.\.\.1"
+"""What pandas, R and :func:`cytowas.io.tables.read_table` call a column that had no name."""
 _NOT_VALUES = (
-    r"(?i)detection|(?:^|[^a-z])p[ ._-]?val(?:ue)?s?[.\d]*$|^(?:unnamed: \d+|chr|chrom|chromosome|pos|mapinfo|)$"
+    r"(?i)detection|(?:^|[^a-z])p[ ._-]?val(?:ue)?s?[.\d]*$"
+    r"|^(?:unnamed: \d+|chr|chrom|chromosome|pos|position|start|end|mapinfo|)$"
 )
+_SAMPLE_ID = r"(?i)sample(?:[ ._]?(?:id|name))?|id|basename|geo_accession"
 _BETA_SUFFIX = r"(?i)[ ._]avg[ ._]beta$"
 _ROUNDED_ID = r"(?i)\d[.,]\d+E\+\d+(_.*)?"
 
@@ -33,7 +37,9 @@ def arrange(names: pd.Index, text: Mapping[int, Sequence[str]], source: str) -> 
     if ids is not None and look_like_cpgs([names[ids]]):
         raise InputError(f"{source} has no header. Add a first row that names each column.")
     samples_in_rows = ids is None and look_like_cpgs(names)
-    if ids is None:
+    if samples_in_rows:
+        ids = _sample_column(names, text)
+    elif ids is None:
         ids = min((position for position in text if position <= 2), default=0)
     if look_like_cpgs([names[ids]]):
         raise InputError(f"{source} has samples in rows but no column of sample names. Add one, as the first.")
@@ -50,6 +56,16 @@ def arrange(names: pd.Index, text: Mapping[int, Sequence[str]], source: str) -> 
             f"Left out {counted(len(ignored), 'column')} of {source} with no methylation values: {listing(ignored)}."
         )
     return Columns(ids, np.flatnonzero(used), names[used], samples_in_rows)
+
+
+def _sample_column(names: pd.Index, text: Mapping[int, Sequence[str]]) -> int:
+    """With samples in rows, the column that names them: phenotypes and row numbers may stand beside it."""
+    others = np.flatnonzero(~names.str.fullmatch(PROBE))
+    labelled = others[~names[others].str.fullmatch(ROW_NUMBERS)]
+    distinct = [position for position, cells in text.items() if len(set(cells)) == len(cells)]
+    called_id = others[names[others].str.fullmatch(_SAMPLE_ID)]
+    first = [0] if 0 in distinct else []
+    return int([*first, *called_id, *labelled[labelled == 0], *distinct, 0][0])
 
 
 def check_sample_names(names: pd.Index, source: str) -> None:

@@ -1,20 +1,26 @@
 """Lists of CpG names."""
 
 import os
+import re
 from collections.abc import Iterable
+from itertools import chain, dropwhile, islice
 from typing import TypeAlias
 
 import pandas as pd
-from xopen import xopen
 
 from cytowas.io import Source
+from cytowas.io.cpgs import look_like_cpgs
+from cytowas.io.lines import open_lines
 from cytowas.io.probe_table import read_probe_table
 from cytowas.io.tables import existing_file, is_text_table
+from cytowas.io.text import rows_of
 from cytowas.numerics import Flags
 
 CpgSource: TypeAlias = Source | Iterable[str]
 """Names themselves, a file with one on each line, or a table with a column of them."""
 
+_WORD = re.compile(r"[^\s,;\"'\x1a]+")
+_HEAD_ROWS = 60
 _HEADERS = ("cpg", "cpgs", "probe", "probe_id", "probeid", "ilmnid", "name", "id", "x")
 
 
@@ -35,13 +41,18 @@ def among(names: pd.Index, others: pd.Index) -> Flags:
 
 
 def _bare_names(source: str | os.PathLike[str], role: str) -> list[str] | None:
-    """The lines of a file that has one name on each; ``None`` for a table."""
+    """The names in a file that has one on each line, or nothing but CpG IDs; ``None`` for a table."""
     path = existing_file(source, role)
     if not is_text_table(path):
         return None
-    with xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as stream:
-        first = stream.readline(2**16)
-        if any(mark in first.strip() for mark in ",;\t \0"):
+    with open_lines(path) as lines:
+        rows = (_WORD.findall(row) for row in rows_of(lines, path))
+        head = list(islice(rows, _HEAD_ROWS))
+        # Titles and a header may stand over the first ID.
+        body = list(dropwhile(lambda words: not any(look_like_cpgs([word]) for word in words), head))
+        if body and 2 * sum(all(look_like_cpgs([word]) for word in words) for words in body) > len(body):
+            return list(chain.from_iterable(chain(body, rows)))
+        if body or any(len(words) > 1 for words in head):
             return None
-        names = (first + stream.read()).replace('"', "").split()
+        names = list(chain.from_iterable(chain(head, rows)))
     return names[1:] if names and names[0].lower() in _HEADERS else names

@@ -33,7 +33,9 @@ _POSITION_BITS = 32
 def as_chromosomes(names: pd.Series) -> pd.Series:
     """``1``, ``chr1``, ``x`` and ``MT`` in one spelling. Anything else, such as an unplaced contig, is missing."""
     codes, spellings = pd.factorize(names)
-    plain = spellings.astype(str).str.upper().str.replace(r"^CHR|\.0$", "", regex=True).str.replace("MT", "M")
+    plain = (
+        spellings.astype(str).str.strip().str.upper().str.replace(r"^CHR|\.0$", "", regex=True).str.replace("MT", "M")
+    )
     known = np.append(CHROMOSOMES.categories.get_indexer("chr" + plain), -1)
     return pd.Series(pd.Categorical.from_codes(known[codes], dtype=CHROMOSOMES), names.index)
 

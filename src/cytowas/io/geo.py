@@ -2,7 +2,6 @@
 
 import csv
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,14 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from isal import isal_zlib
-from xopen import xopen
 
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.columns import Columns
+from cytowas.io.lines import open_lines
 from cytowas.io.matrix_text import Chunk, RowFilter, read_text
-from cytowas.io.text import TextTable
+from cytowas.io.text import THOUSANDS, TextTable
 
 _DETECTION_P = 0.01
 _KINDS = {
@@ -36,13 +34,9 @@ _SAMPLE_FIELDS = ("title", "source_name_ch1", "description")
 def series_sheet(path: Path) -> pd.DataFrame | None:
     """The samples' titles and characteristics, by accession; ``None`` if the file is not a series matrix."""
     rows = []
-    # Damage is left for the table reader to report.
-    with (
-        suppress(EOFError, zlib.error, isal_zlib.error, csv.Error),  # type: ignore[arg-type]
-        xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as stream,
-    ):
-        if stream.read(8) == "!Series_":
-            head = takewhile(lambda line: not line.startswith("!series_matrix_table_begin"), stream)
+    with suppress(csv.Error), open_lines(path, streamed=True) as lines:
+        if next(lines, "").startswith("!Series_"):
+            head = takewhile(lambda line: not line.startswith("!series_matrix_table_begin"), lines)
             rows = list(csv.reader((line for line in head if line.startswith("!Sample_")), delimiter="\t"))
     accessions = next((row[1:] for row in rows if row[0] == "!Sample_geo_accession"), None)
     if accessions is None:
@@ -76,7 +70,9 @@ def read_signals(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Ite
                 raise InputError(f"{table.path} has more than one column like {name}. Give each sample its own name.")
     samples = [sample for sample in positions["m"] if sample in positions["u"]]
     # Beta values of controls named "methylated" and "unmethylated" are not signals, which run into the hundreds.
-    cells = (row[positions[kind][sample]] for row in table.head for sample in samples for kind in "mu")
+    cells = [row[positions[kind][sample]] for row in table.head for sample in samples for kind in "mu"]
+    if (marked := [cell for cell in cells if "," in cell or "." in cell]) and all(map(THOUSANDS.fullmatch, marked)):
+        raise InputError(f"{table.path} has signals such as {marked[0]}. Save them with no thousands separator.")
     if not any(re.match(r"[1-9]\d\d", cell) for cell in cells):
         return None
     if lone := positions["m"].keys() ^ positions["u"].keys():

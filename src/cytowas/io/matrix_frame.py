@@ -11,6 +11,7 @@ from pandas.api.types import is_numeric_dtype
 
 from cytowas.errors import InputError
 from cytowas.io.columns import Columns, arrange
+from cytowas.io.cpgs import look_like_cpgs
 from cytowas.io.matrix_text import Chunk
 from cytowas.io.text import MISSING, is_number
 from cytowas.matrix.resources import current
@@ -20,6 +21,7 @@ _BATCH_VALUES = 2**22
 
 def read_frame(frame: pd.DataFrame, source: str) -> tuple[Columns, Iterable[Chunk]]:
     """The frame's columns, counting its index as the first, and its rows. Floats are not copied."""
+    frame = _flat(frame)
     columns = _arrange(frame, source)
     return columns, [_chunk(frame, columns, source)]
 
@@ -34,7 +36,7 @@ def read_parquet(path: Path) -> tuple[Columns, Iterable[Chunk]]:
                 for batch in file.iter_batches(
                     max(_BATCH_VALUES // file.metadata.num_columns, 256), use_threads=current.get().threads > 1
                 ):
-                    yield batch.to_pandas()
+                    yield _flat(batch.to_pandas())
         except pa.ArrowException as error:
             raise InputError(f"{path} cannot be read as Parquet: {error}") from error
 
@@ -42,6 +44,17 @@ def read_parquet(path: Path) -> tuple[Columns, Iterable[Chunk]]:
     first = next(rest, pd.DataFrame())
     columns = _arrange(first, str(path))
     return columns, (_chunk(frame, columns, str(path)) for frame in chain([first], rest))
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with one level of labels on each axis: the level of CpG IDs, or else the first that is unique."""
+    for axis, labels in enumerate(frame.axes):
+        if labels.nlevels > 1:
+            levels = [labels.get_level_values(level) for level in range(labels.nlevels)]
+            usable = [level for level in levels if look_like_cpgs(level[:50].astype(str).fillna(""))]
+            usable += [level for level in levels if level.is_unique]
+            frame = frame.set_axis([*usable, labels.to_flat_index().map(str)][0], axis=axis)
+    return frame
 
 
 def _arrange(frame: pd.DataFrame, source: str) -> Columns:
@@ -56,15 +69,16 @@ def _arrange(frame: pd.DataFrame, source: str) -> Columns:
             # Without a labelled index the first column holds the names, some of which may be numbers.
             if numbers and not (all(numbers) if position == 0 and 0 not in text else any(numbers)):
                 text[int(position) + 1] = cells
-    return arrange(
-        frame.columns.to_flat_index().astype(str).fillna("").str.strip().insert(0, ""),
-        dict(sorted(text.items())),
-        source,
-    )
+    names = frame.columns.astype(str).fillna("").str.strip().insert(0, str(frame.index.name or ""))
+    columns = arrange(names, dict(sorted(text.items())), source)
+    unnamed = columns.ids == 0 and not names[0] and frame.index.equals(pd.RangeIndex(len(frame)))
+    if unnamed and columns.samples_in_rows and len(columns.values) < frame.shape[1]:
+        raise InputError(f"{source} has samples in rows, but no column of names. Make them its index.")
+    return columns
 
 
 def _chunk(frame: pd.DataFrame, columns: Columns, source: str) -> Chunk:
-    ids = pd.Index(frame.iloc[:, columns.ids - 1]) if columns.ids else frame.index.to_flat_index()
+    ids = pd.Index(frame.iloc[:, columns.ids - 1]) if columns.ids else frame.index
     if len(columns.values) < frame.shape[1]:
         frame = frame.iloc[:, columns.values - 1]
     if not all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in set(frame.dtypes.to_numpy())):

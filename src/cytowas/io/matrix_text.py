@@ -1,5 +1,6 @@
 """Parses the body of a text table of methylation values, a chunk of lines at a time."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -10,7 +11,7 @@ from pyarrow import csv
 
 from cytowas.errors import InputError
 from cytowas.io.columns import Columns, arrange
-from cytowas.io.text import MISSING, TextTable, is_number
+from cytowas.io.text import MISSING, THOUSANDS, TextTable, is_number
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
 from cytowas.numerics import Flags, Floats
@@ -61,8 +62,9 @@ def _batches(table: TextTable) -> Iterator[list[str]]:
 def _wanted_lines(table: TextTable, columns: Columns, lines: list[str], keep: RowFilter) -> list[str]:
     if columns.ids > 2 or not lines:
         return lines
-    starts = (line[:200].split(table.delimiter, columns.ids + 1)[: columns.ids + 1] for line in lines)
-    ids = pd.Index([cells[-1] for cells in starts], dtype=str).str.strip('" ')
+    mark = re.escape(table.delimiter)
+    id_cell = re.compile(rf'(?: *(?:"[^"]*")*[^{mark}]*{mark}){{{columns.ids}}} *"?([^{mark}"]*)')
+    ids = pd.Index([match[1] if (match := id_cell.match(line)) else "" for line in lines], dtype=str).str.strip()
     return [lines[position] for position in np.flatnonzero(keep(ids))]
 
 
@@ -95,14 +97,20 @@ def _parse_cells(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
     for row, line in zip(numbers, lines, strict=True):
         cells = table.cells(line)
         ids.append(cells[columns.ids])
-        values = (cells[position].replace(table.decimal, ".") for position in columns.values)
+        values = [_with_point(cells[position], table.decimal) for position in columns.values]
         try:
             row[:] = [np.nan if value in MISSING else float(value) for value in values]
         except ValueError:
-            marks = {".", table.decimal}
-            at = next(i for i in columns.values if not is_number(cells[i]) or ("," in cells[i] and "," not in marks))
+            at = next(
+                i for i, value in zip(columns.values, values, strict=True) if "," in value or not is_number(value)
+            )
             raise InputError(
                 f"{table.path}: {cells[at][:40]!r} in row {ids[-1]}, column {table.names[at]}, is not a number. "
-                "Leave missing values blank or write NA."
+                "Write plain numbers, and leave missing values blank or write NA."
             ) from None
     return pd.Index(ids, dtype=str), numbers
+
+
+def _with_point(cell: str, decimal: str) -> str:
+    """A comma is a decimal mark if the first rows showed so, or if it cannot separate thousands."""
+    return cell.replace(",", ".") if "," in cell and (decimal == "," or not THOUSANDS.fullmatch(cell)) else cell

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -20,8 +20,10 @@ from cytowas.matrix.executor import map_in_order
 
 RECORD = "run.json"
 _FORMULA = r"^([=+\-@\t\r])"
+_NEGATIVE_NUMBER = r"^-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
 _NEEDS_QUOTES = r'[",\t\r\n]'
 _ROWS_PER_PIECE = 2**16
+_Text = TypeVar("_Text", pd.Index, pd.Series)
 
 
 def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delimiter: str = ",") -> None:
@@ -35,7 +37,8 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delim
     for _, cells in frame.items():
         column = pa.array(cells if pd.api.types.is_numeric_dtype(cells) else cells.astype(str), from_pandas=True)
         if not pd.api.types.is_numeric_dtype(cells):
-            column = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+            guarded = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+            column = pc.if_else(pc.match_substring_regex(column, _NEGATIVE_NUMBER), column, guarded)
             quoting = "needed" if pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py() else quoting
         columns.append(column)
     table = pa.Table.from_arrays(columns, names)
@@ -50,6 +53,11 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delim
         stream.write(pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n").encode())
     for piece in map_in_order(render, range(0, len(table), _ROWS_PER_PIECE)):
         stream.write(piece)
+
+
+def unguarded(text: _Text) -> _Text:
+    """Text without the apostrophe that :func:`write_csv` adds, so that saved tables read back as they were."""
+    return text.str.replace(_FORMULA.replace("^", "^'"), r"\1", regex=True)
 
 
 def check_folder(folder: Path) -> None:

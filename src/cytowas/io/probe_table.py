@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,13 +9,13 @@ from typing import IO
 
 import pandas as pd
 import pyarrow as pa
-from isal import isal_zlib
 from pyarrow import csv
 from xopen import xopen
 
 from cytowas.errors import InputError, listing
 from cytowas.io import Source, describe
 from cytowas.io.cpgs import look_like_cpgs
+from cytowas.io.lines import DAMAGE, check_unpacked
 from cytowas.io.tables import existing_file, is_text_table, read_table
 from cytowas.io.text import MISSING
 
@@ -60,7 +59,7 @@ def read_probe_table(
     """
     if not isinstance(source, pd.DataFrame) and is_text_table(path := existing_file(source, role)):
         with _opened(path) as stream:
-            streamed = _stream(stream, digest)
+            streamed = _stream(stream, digest, path)
         if streamed:
             return streamed
         if path.suffix.lower() == ".zip":
@@ -74,6 +73,8 @@ def read_probe_table(
             f"{describe(source, role)} has no column of probe IDs, such as IlmnID, probe_id or cpg. It has "
             f"{listing(frame.columns)}."
         )
+    if look_like_cpgs([frame.columns[chosen["cpg"]]]):
+        raise InputError(f"{describe(source, role)} has no header. Add a first row that names each column.")
     cells = frame.iloc[:, list(chosen.values())].set_axis(list(chosen), axis=1).convert_dtypes().astype(str)
     return digest(cells.mask(cells.isin(MISSING))), []
 
@@ -89,7 +90,7 @@ def _choose(names: list[str]) -> dict[str, int]:
     return {ours: lower.index(name) for ours, name in found.items() if name is not None}
 
 
-def _stream(stream: IO[bytes], digest: Digest) -> tuple[pd.DataFrame, list[list[str]]] | None:
+def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame, list[list[str]]] | None:
     """``None`` if no header is found, or the first rows do not fit it."""
     for _ in range(_PREAMBLE_LINES):
         line = stream.readline(2**16).decode("utf-8-sig", "replace")
@@ -115,12 +116,17 @@ def _stream(stream: IO[bytes], digest: Digest) -> tuple[pd.DataFrame, list[list[
     parts: list[pd.DataFrame] = []
     controls: list[bytes] = []
     while not controls and (data := stream.read(_BATCH_BYTES) + stream.readline(_BATCH_BYTES)):
+        check_unpacked(path, len(parts) * _BATCH_BYTES)
         data, *controls = _CONTROLS.split(data, maxsplit=1)
         try:
             cells = csv.read_csv(pa.py_buffer(data + b"\n"), *options).rename_columns(list(chosen)).to_pandas()
         except pa.ArrowInvalid:
             if parts or "address_a" in chosen:
                 raise
+            return None
+        # A column called name or id may hold genes or row numbers, with the CpGs in another.
+        vague = not parts and "address_a" not in chosen and names[chosen["cpg"]].strip().lower() in ("name", "id")
+        if vague and not look_like_cpgs(cells["cpg"].dropna().tolist()):
             return None
         parts.append(digest(cells))
     lines = b"".join([*controls, stream.read(_BATCH_BYTES)]).decode(errors="replace").replace('"', "").splitlines()
@@ -141,5 +147,5 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
                 raise InputError(f"{path} holds no CSV that could be a manifest: {listing(archive.namelist())}.")
             with archive.open(max(tables, key=lambda member: member.file_size)) as member:
                 yield member
-    except (pa.ArrowInvalid, zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError) as error:  # type: ignore[misc]
+    except (pa.ArrowInvalid, zipfile.BadZipFile, *DAMAGE) as error:
         raise InputError(f"{path} is cut short or damaged ({error!s:.200}). Download or save it again.") from error

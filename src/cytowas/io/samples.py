@@ -8,7 +8,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
-from cytowas.io.columns import check_sample_names
+from cytowas.io.columns import ROW_NUMBERS, check_sample_names
 from cytowas.io.tables import read_table
 from cytowas.numerics import Integers
 
@@ -26,9 +26,13 @@ def read_samples(source: Source, samples: pd.Index, role: str = "the sample shee
     sheet = read_table(source, role)
     candidates = _id_candidates(sheet)
     matches = {column: samples.get_indexer(ids) for column, ids in candidates.items()}
-    if not any(np.isin(np.arange(len(samples)), positions).all() for positions in matches.values()):
+    named = [column for column in candidates if not _counts_rows(column, candidates[column])]
+    if not any(np.isin(np.arange(len(samples)), matches[column]).all() for column in named):
         matches = {column: _match_loosely(ids, samples, matches[column]) for column, ids in candidates.items()}
     found = {column: len(set(positions[positions >= 0])) for column, positions in matches.items()}
+    # Where IDs are numbers, row numbers match them too, but by position.
+    if any(2 * found[column] > max(found.values()) and candidates[column].is_unique for column in named):
+        found = {column: found[column] for column in named}
     best = max(found, key=found.__getitem__, default=None)
     if best is None or not found[best]:
         for ids in candidates.values():
@@ -40,7 +44,7 @@ def read_samples(source: Source, samples: pd.Index, role: str = "the sample shee
             else f"{name} has no rows."
         )
     positions, ids = matches[best], candidates[best]
-    if rivals := [c for c in matches if found[c] == found[best] and not np.array_equal(matches[c], positions)]:
+    if rivals := [c for c in found if found[c] == found[best] and not np.array_equal(matches[c], positions)]:
         raise InputError(
             f"Columns {best} and {rivals[0]} of {name} both hold the matrix's sample IDs, but pair them with "
             "different rows. Remove the one that is not the ID."
@@ -49,6 +53,8 @@ def read_samples(source: Source, samples: pd.Index, role: str = "the sample shee
     check_sample_names(samples[positions[matched]], name)
     check_sample_names(ids[~matched].unique(), name)
 
+    if best not in named:
+        journal.note(f"Took the unnamed column of numbers in {name} as the sample IDs: no other column matches.")
     extra, absent = ids[~matched], samples.delete(positions[matched])
     journal.count("sheet_rows_without_data", len(extra))
     journal.count("samples_not_in_sheet", len(absent))
@@ -71,6 +77,10 @@ def _id_candidates(sheet: pd.DataFrame) -> dict[str, pd.Index]:
     return text
 
 
+def _counts_rows(column: str, ids: pd.Index) -> bool:
+    return bool(re.fullmatch(ROW_NUMBERS, column)) and ids.str.isdigit().all()
+
+
 def _match_loosely(ids: pd.Index, samples: pd.Index, positions: Integers) -> Integers:
     """Complete the exact matches: each ID's position among the samples, or -1."""
     unmatched = np.setdiff1d(np.arange(len(samples)), positions)
@@ -85,5 +95,6 @@ def _match_loosely(ids: pd.Index, samples: pd.Index, positions: Integers) -> Int
 
 
 def _loose(ids: pd.Index) -> pd.Index:
-    """Undo changes of case, and R's: punctuation made dots, and an X before a leading digit."""
-    return ids.str.casefold().str.replace(r"[-\s.+/():]", ".", regex=True).str.replace(r"^x(\d)", r"\1", regex=True)
+    """Undo changes of case; R's dots for punctuation and X before a digit; and what reading as numbers does."""
+    dotted = ids.str.normalize("NFKC").str.casefold().str.replace(r"[-\s.+/():]", ".", regex=True)
+    return dotted.str.replace(r"^x(\d)", r"\1", regex=True).str.replace(r"^0*(\d+)(?:\.0)?$", r"\1", regex=True)

@@ -7,14 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from cytowas import journal
 from cytowas.errors import InputError, listing
 from cytowas.io import Source, as_path, describe
 from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.io.geo import series_sheet
+from cytowas.io.output import unguarded
 from cytowas.io.r_files import R_ENDINGS, read_r_table
 from cytowas.io.store import is_store, read_store
-from cytowas.io.text import MISSING, is_number, open_table
+from cytowas.io.text import MISSING, THOUSANDS, is_number, open_table
 
 
 def existing_file(source: object, role: str) -> Path:
@@ -41,7 +44,10 @@ def read_table(source: Source, role: str) -> pd.DataFrame:
         path = existing_file(source, role)
         frame = _READERS.get(path.suffix.lower(), _read_text)(path)
     numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
-    frame = frame.reset_index(drop=numbered or frame.index.name in frame.columns)
+    frame = frame.set_axis(frame.columns.to_flat_index(), axis=1)
+    repeats = [level for level, name in enumerate(frame.index.names) if name in frame.columns]
+    frame = frame.reset_index(repeats, drop=True) if repeats else frame
+    frame = frame.reset_index(drop=numbered or frame.index.names == [None] * bool(repeats), allow_duplicates=True)
     frame.columns = [str(name).strip() or f"column {position + 1}" for position, name in enumerate(frame.columns)]
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
@@ -62,9 +68,21 @@ def typed(column: pd.Series) -> pd.Series:
         return column.astype(float)
     text = column.astype(str).str.strip()
     text = text.mask(text.isin(MISSING))
-    if not all(map(is_number, text.dropna())):
+    numbers = text.str.normalize("NFKC").str.replace("−", "-")
+    if not all(map(is_number, numbers.dropna())):
         return text
-    return text.str.replace(",", ".").astype(float)
+    if example := _maybe_thousands(numbers, ","):
+        raise InputError(
+            f"Column {column.name} has {example}, whose comma may mark thousands or decimals. Write its numbers "
+            "with a decimal point and no thousands separator."
+        )
+    return numbers.str.replace(",", ".").astype(float)
+
+
+def _maybe_thousands(cells: pd.Series, mark: str) -> str | None:
+    """A cell with the mark, if the mark could separate thousands in every cell that has it."""
+    marked = cells[cells.str.contains(mark, regex=False)]
+    return marked.iloc[0] if len(marked) and all(map(THOUSANDS.fullmatch, marked)) else None
 
 
 def _read_text(path: Path) -> pd.DataFrame:
@@ -75,7 +93,27 @@ def _read_text(path: Path) -> pd.DataFrame:
         padding = table.delimiter * len(table.names)
         rows = [table.cells(line.rstrip("\n") + padding) for line in table.lines]
     frame = pd.DataFrame(np.array(rows, dtype=object), columns=table.names, dtype=str)
-    return frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]
+    frame = frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]
+    if any("'" in cell for row in rows for cell in row):
+        frame = frame.apply(unguarded)
+    return frame.apply(_with_points) if (table.delimiter, table.decimal) == (";", ",") else frame
+
+
+def _with_points(cells: pd.Series) -> pd.Series:
+    """A column of a file with semicolons and decimal commas, where commas are never for thousands and points may be."""
+    if not all(map(is_number, cells)):
+        return cells
+    if example := _maybe_thousands(cells, "."):
+        journal.note(f"Read {example} in column {cells.name} as thousands, because the file has decimal commas.")
+        cells = cells.str.replace(".", "")
+    return cells.str.replace(",", ".")
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(path)
+    except pa.ArrowException as error:
+        raise InputError(f"{path} cannot be read as Parquet: {error}") from error
 
 
 def _read_excel(path: Path) -> pd.DataFrame:
@@ -85,7 +123,7 @@ def _read_excel(path: Path) -> pd.DataFrame:
 
 PARQUET_ENDINGS = (".parquet", ".pq")
 _READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    **dict.fromkeys(PARQUET_ENDINGS, pd.read_parquet),
+    **dict.fromkeys(PARQUET_ENDINGS, _read_parquet),
     **dict.fromkeys(EXCEL_ENDINGS, _read_excel),
     **dict.fromkeys(R_ENDINGS, partial(read_r_table, of_cpgs=False)),
 }

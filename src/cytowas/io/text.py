@@ -2,7 +2,6 @@
 
 import csv
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,18 +9,18 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
-from isal import isal_zlib
-from xopen import xopen
-
 from cytowas.errors import InputError
+from cytowas.io.lines import open_lines
 
 MISSING = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "NAN", "NULL", "na", "n/a", "nan", "null", ".")
-LONGEST_LINE = 2**26
-"""Characters. A row with all the CpGs of the largest array at full precision is a third of this."""
+MOST_COLUMNS = 4_000_000
+THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+"""A number whose mark may as well separate thousands as decimals."""
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?[iI]nf")
+_NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?[iI]nf")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_OPEN_QUOTE = re.compile(r'(?:^|[,;\t] *)"(?:[^"]|"")*+\Z')
+_MOST_LINES_IN_CELL = 1000
 _HEAD_LINES = 60
 _HEAD_CHARACTERS = 2**19
 
@@ -54,28 +53,34 @@ def is_number(cell: str) -> bool:
 
 
 @contextmanager
-def open_table(path: Path) -> Iterator[TextTable]:
+def open_table(path: Path, streamed: bool = False) -> Iterator[TextTable]:
     """Open plain or compressed text, skipping titles, comments and empty rows."""
     try:
-        with xopen(path, "rb", threads=0) as raw:
-            match = from_bytes(raw.read(2**16), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-        with xopen(path, "rt", encoding=match.encoding if match else "utf_8", threads=0) as stream:
-            yield _lay_out(path, _content(iter(lambda: stream.readline(LONGEST_LINE), ""), path))
-    except UnicodeError as error:
-        raise InputError(f"{path} is not text that can be read. Save it as CSV in UTF-8.") from error
-    except (EOFError, zlib.error, isal_zlib.error) as error:  # type: ignore[misc]
-        raise InputError(f"{path} is cut short or damaged ({error}). Download or save it again.") from error
+        with open_lines(path, streamed) as lines:
+            yield _lay_out(path, rows_of(lines, path))
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
 
 
-def _content(lines: Iterable[str], path: Path) -> Iterator[str]:
+def rows_of(lines: Iterator[str], path: Path) -> Iterator[str]:
+    """A line for each row that has content. A line break inside quotes becomes a space."""
     for line in lines:
-        if len(line) >= LONGEST_LINE:
-            raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters, which is the limit.")
-        line = line.removeprefix("\ufeff")
-        if line.lstrip(',;\t "\n\x1a') and not line.startswith(("# ", "##", "!")):
-            yield line
+        if not line.lstrip(',;\t "\n\x1a') or line.startswith(("# ", "##", "!", "sep=", '"sep=')):
+            continue
+        if line.count('"', 0, line.rfind('"') + 1) % 2 and _OPEN_QUOTE.search(line):
+            line = " ".join(part.rstrip("\n") for part in _until_closed(line, lines, path)) + "\n"
+        yield line
+
+
+def _until_closed(first: str, lines: Iterable[str], path: Path) -> Iterator[str]:
+    yield first
+    for line in islice(lines, _MOST_LINES_IN_CELL):
+        yield line
+        if line.count('"') % 2:
+            return
+    raise InputError(
+        f"{path}: the row starting {first[:40].strip()!r} opens a quote that is never closed. Is the file cut short?"
+    )
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -96,8 +101,10 @@ def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
         raise InputError(f"{path} has no rows of data under a header.")
 
     delimiter = _find_delimiter(first)
+    if any(line.count(delimiter) >= MOST_COLUMNS for line in first):
+        raise InputError(f"{path} has over {MOST_COLUMNS:,} columns, which is the limit. Put the CpGs in rows.")
     rows = [_split(line, delimiter) for line in first]
-    start, names = _find_header(rows)
+    start, names = _find_header(rows, quoted=first[0].startswith('"'))
     head = [row for row in rows[start:] if len(row) >= len(names)]
     if not rows[start:]:
         raise InputError(f"{path} has no rows of data under a header.")
@@ -123,16 +130,20 @@ def _find_delimiter(lines: list[str]) -> str:
     return max(",\t;", key=lambda delimiter: sum(line.count(delimiter) for line in unquoted))
 
 
-def _find_header(rows: list[list[str]]) -> tuple[int, list[str]]:
-    """Where the body starts, and the column names."""
+def _find_header(rows: list[list[str]], quoted: bool) -> tuple[int, list[str]]:
+    """Where the body starts, and the column names. A ``quoted`` first line is R's header, not a title."""
     width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
     filled = max(sum(map(bool, row)) for row in rows)
     # A title has few cells, or is padded to the table's width with empty ones.
     at = next(
         (i for i, row in enumerate(rows) if len(row) >= width and any(row[1:]) and 2 * sum(map(bool, row)) >= filled), 0
     )
+    # A row of group names may stand over the header, with gaps where its cells were merged.
+    if len(rows) > at + 2 and "" in rows[at][1:] and all(rows[at + 1][1:]):
+        names, values = ([is_number(cell) for cell in row[1:]] for row in rows[at + 1 : at + 3])
+        at += all(values) and not any(names)
     kinds = [[is_number(cell) for cell in row[1:]] for row in rows[at : at + 2]]
-    is_data = kinds[0] == kinds[-1] and (width > 2 or any(kinds[0]))
+    is_data = kinds[0] == kinds[-1] and (width > 2 or any(kinds[0]) or quoted)
     if at and len(rows[at - 1]) == width - 1 and is_data:
         # R writes no name over its row names; other programs end only the body's rows with a delimiter.
         trailing = not any(row[-1] for row in rows[at:])

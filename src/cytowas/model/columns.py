@@ -6,6 +6,7 @@ from cytowas.errors import InputError, listing
 
 ALIAS = re.compile(r"\b_v(\d+)_")
 _LEXEME = re.compile(r"`([^`]*)`|('[^']*'|\"[^\"]*\")|([^\W\d][\w.]*)(\s*[(=](?!=))?|\d[\w.]*|.", re.DOTALL)
+_SPACED = re.compile(r"\w[\w.]*(( +[\w.]+)+|( +[\w.]+)* +\([^`()]*\))")
 _R_FUNCTIONS = {"factor": "C", "as.factor": "C", "as.numeric": "I"}
 _KEYWORDS = ("True", "False", "None", "and", "or", "not", "in")
 
@@ -15,7 +16,9 @@ def alias_columns(expression: str, names: list[str], role: str) -> tuple[str, di
 
     Returns the new expression, and the column behind each alias. Names with spaces need no backticks.
     """
-    spaced = sorted((name for name in names if re.fullmatch(r"\w[\w.]*( +[\w.]+)+", name)), key=len, reverse=True)
+    if not isinstance(expression, str):
+        raise InputError(f"{role} must be text, not {type(expression).__name__}.")
+    spaced = sorted((name for name in names if _SPACED.fullmatch(name)), key=len, reverse=True)
     if spaced:
         bare = rf"`[^`]*`|'[^']*'|\"[^\"]*\"|(?<![\w.])({'|'.join(map(re.escape, spaced))})(?![\w.])"
         expression = re.sub(bare, lambda match: f"`{match[1]}`" if match[1] else match[0], expression)
@@ -23,9 +26,9 @@ def alias_columns(expression: str, names: list[str], role: str) -> tuple[str, di
 
     def alias(match: re.Match[str]) -> str:
         name = match[1] or match[3]
-        if match[4]:
+        if match[4] and name not in _KEYWORDS:
             return _R_FUNCTIONS.get(name, name) + match[4]
-        if name is None or (name in _KEYWORDS and name not in names):
+        if name is None or match[4] or (name in _KEYWORDS and name not in names):
             return match[0]
         column = find_column(name, names, role)
         used[key := f"_v{names.index(column)}_"] = column

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
 from formulaic.utils.constraints import LinearConstraints
 
 from cytowas.errors import InputError, listing
@@ -77,9 +76,9 @@ def _parse(test: str, names: pd.Index, terms: Mapping[str, Sequence[str]], basel
         try:
             single = {symbol: meanings[name][0] for symbol, name in mentioned.items() if len(meanings[name]) == 1}
             parsed = LinearConstraints.from_spec(piece, list(single))
-            if not single or parsed.constraint_values.any():
+            if not single or parsed.constraint_values.any() or not np.isfinite(parsed.constraint_matrix).all():
                 raise ValueError(piece)
-        except (FormulaicError, KeyError, ValueError, RuntimeError, ZeroDivisionError):
+        except Exception:  # formulaic lets through whatever a mistyped contrast makes its parser raise.
             raise InputError(
                 f"Cannot test {test}. Name a term ({listing(terms, 12)}), a coefficient ({listing(names[1:], 12)}) "
                 "or a difference between coefficients."
@@ -90,4 +89,4 @@ def _parse(test: str, names: pd.Index, terms: Mapping[str, Sequence[str]], basel
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s`]", "", name.replace("[T.", "[")).casefold()
+    return re.sub(r"[\s`]", "", name.replace("[T.", "[").replace("^", "**")).casefold()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import Formula
-from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
 
 from cytowas import journal
@@ -16,7 +15,7 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.model.columns import ALIAS, alias_columns, find_column
 from cytowas.model.contrasts import move_to_end
 from cytowas.model.design import Design
-from cytowas.model.variables import as_groups, as_variable, with_baseline
+from cytowas.model.variables import as_groups, as_variable, quoted, with_baseline
 
 _LEVEL = re.compile(r"\[T\.(.*?)\]")
 
@@ -35,19 +34,20 @@ def build_design(
     ``baseline`` gives the baseline level of some columns, and ``group`` the column that names
     groups of correlated samples.
     """
-    left, _, right = formula.rpartition("~")
+    left, _, right = str(formula).rpartition("~")
     if left.strip():
         raise InputError(f'Methylation is the outcome, so the model has nothing before "~". Write "~{right}".')
     if "|" in right:
         raise InputError("Random effects are not part of the model. Give a random intercept as --group COLUMN.")
     names = list(sheet.columns)
     text, used = alias_columns(f"~{right}", names, "The model")
+    text = _with_powers(text, used)
     levels = {find_column(name, names, "--baseline"): level for name, level in (baseline or {}).items()}
     if unused := set(levels) - set(used.values()):
         raise InputError(f"--baseline names {listing(unused)}, which is not in the model.")
 
     def restore(name: object) -> str:
-        return ALIAS.sub(lambda match: names[int(match[1])], _LEVEL.sub(r"[\1]", str(name)))
+        return ALIAS.sub(lambda match: used.get(match[0], match[0]), _LEVEL.sub(r"[\1]", str(name)))
 
     try:
         parsed = Formula(text, _ordering="none")
@@ -62,11 +62,14 @@ def build_design(
         )
         data = data.assign(**{a: with_baseline(data[a].rename(n), levels[n]) for a, n in used.items() if n in levels})
         with np.errstate(all="ignore"):
-            matrix = Formula(text).get_model_matrix(data, na_action="ignore", context={"ns": _natural_spline})
-    except (FormulaicError, SyntaxError) as error:
-        raise InputError(f"Cannot use the model {formula!r}: {restore(error).splitlines()[0]}") from error
+            matrix = Formula(text).get_model_matrix(data, na_action="ignore", context=_CONTEXT)
+        columns = pd.DataFrame(np.asarray(matrix, float), data.index, [restore(name) for name in matrix.columns])
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # formulaic lets through whatever a mistyped formula makes its parser raise.
+        reason = restore(error).partition("\n")[0].partition(". This can")[0].rstrip(".")
+        raise InputError(f'Cannot use the model {formula!r} ({reason}). Write it as in "~ case + age".') from error
 
-    columns = pd.DataFrame(np.asarray(matrix, float), data.index, [restore(name) for name in matrix.columns])
     for name, values in columns.items():
         if not np.isfinite(values).all():
             raise InputError(f"{name} is undefined for sample {listing(values.index[~np.isfinite(values)])}.")
@@ -90,9 +93,29 @@ def build_design(
     return design
 
 
+def _with_powers(text: str, used: dict[str, str]) -> str:
+    """R's ``^`` as Python's ``**``. Outside a function it crosses terms, so that ``age^2`` would be just ``age``."""
+    for power in re.finditer(rf"({ALIAS.pattern}) *(\^|\*\*) *([\d.]*)", text):
+        if text.count("(", 0, power.start()) == text.count(")", 0, power.start()):
+            raise InputError(f"For a power in the model, write I({quoted(used[power[1]])}^{power[4]}).")
+    return text.replace("^", "**")
+
+
 def _natural_spline(values: pd.Series, df: int) -> Any:
     """R's ``ns``: a natural cubic spline with ``df`` columns and knots at the quantiles."""
     return TRANSFORMS["cr"](values, knots=list(np.quantile(values, np.arange(1, df) / df)), constraints="center")
+
+
+_CONTEXT = {"ns": _natural_spline, "sqrt": np.sqrt, "log1p": np.log1p, "abs": np.abs}
+_FUNCTIONS = ("C", "I", "log", "log2", "log10", "exp", "scale", "center", "poly", "bs", "cr", *_CONTEXT)
+
+
+def _check_functions(expression: ast.expr) -> None:
+    for node in ast.walk(expression):
+        if isinstance(node, ast.Call) and (name := ast.unparse(node.func)).removeprefix("np.") not in _FUNCTIONS:
+            raise ValueError(
+                f"{name} is not one of the functions {', '.join(_FUNCTIONS)}; for a baseline, see --baseline"
+            )
 
 
 def _codings(terms: list[Any]) -> dict[str, str]:
@@ -101,6 +124,7 @@ def _codings(terms: list[Any]) -> dict[str, str]:
     for term in terms:
         for factor in term.factors:
             call = ast.parse(factor.expr, mode="eval").body
+            _check_functions(call)
             if isinstance(call, ast.Call):
                 direct = bool(call.args) and isinstance(call.args[0], ast.Name)
                 function = ast.unparse(call.func) if direct else "expression"

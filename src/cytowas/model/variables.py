@@ -16,6 +16,8 @@ _LABEL = re.compile(
     r"([ ._]?(id|no|nr|num|number))?",
     re.IGNORECASE,
 )
+_QUANTITY = r"[-+$€£(]? ?[0-9][-0-9.,'/:t ]*[a-z%€μ/^2 .)]*"
+_MANY_LEVELS = 8
 _MISSING_CODES = (-9, -99, -999, -9999, 999, 9999)
 _BASELINES = (
     "control",
@@ -40,9 +42,10 @@ def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
     """
     column = typed(cells)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column
+        return _from_categories(column, coding)
     if not pd.api.types.is_numeric_dtype(column):
         _check_text(column, coding)
+        _check_quantities(column.dropna(), coding)
         levels = _levels(column)
         if len(lone := levels.cat.categories[levels.value_counts(sort=False) == 1]):
             journal.warn(f"In column {column.name}, only one sample each has {listing(lone)}. Check the spelling.")
@@ -83,6 +86,39 @@ def check_cells(column: pd.Series) -> None:
 def quoted(name: object) -> str:
     """A column's name as a formula must spell it."""
     return str(name) if str(name).isidentifier() else f"`{name}`"
+
+
+def _from_categories(column: pd.Series, coding: str | None) -> pd.Series:
+    """Groups in the user's order. R and AnnData make categories of any text, so they get the checks of text."""
+    text = column.astype(str).str.strip()
+    text = text.mask(text.isin(MISSING))
+    if coding not in (None, "C"):
+        return as_variable(text, coding)
+    if text.nunique() > _MANY_LEVELS and coding is None and not _LABEL.fullmatch(str(column.name)):
+        if all(map(is_number, text.dropna())):
+            raise InputError(
+                f"Column {column.name} has {text.nunique()} categories that are all numbers. Write "
+                f"I({quoted(column.name)}) in the model for a slope, or C({quoted(column.name)}) for groups."
+            )
+        _check_text(text, coding)
+    _check_text(text, "C")
+    _check_quantities(text.dropna(), coding)
+    levels = _levels(text)
+    order = levels.iloc[np.argsort(column.cat.codes.to_numpy(), kind="stable")].dropna().unique()
+    return levels.cat.reorder_categories(list(order))
+
+
+def _check_quantities(text: pd.Series, coding: str | None) -> None:
+    """Refuse text that was meant as numbers, which would otherwise be fitted as many groups."""
+    name = quoted(text.name)
+    if coding not in (None, "C", "expression"):
+        raise InputError(f"{coding}({name}) needs numbers, but the column has {listing(text.unique(), 3)}.")
+    doubtful = coding is None and text.nunique() > _MANY_LEVELS and not _LABEL.fullmatch(str(text.name))
+    if doubtful and as_read(text).str.fullmatch(_QUANTITY).mean() > 0.5:
+        raise InputError(
+            f"Column {text.name} has dates, or numbers with units or separators ({listing(text.unique(), 3)}). "
+            f"For a slope, write them as plain numbers; for {text.nunique()} groups, write C({name}) in the model."
+        )
 
 
 def _check_text(column: pd.Series, coding: str | None) -> None:

@@ -1,6 +1,7 @@
 """Purified samples: their beta values, cell types and donors."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -138,10 +139,16 @@ def _file_in(folder: Path, stem: str) -> Path:
 
 
 def _text_column(sheet: pd.DataFrame, column: str, option: str) -> pd.Series:
-    if column not in sheet:
+    alike = [name for name in sheet if _letters(name) == _letters(column)]
+    if column not in sheet and len(alike) != 1:
         raise InputError(f"The sample sheet has no column {column}. Pass {option} with one of {listing(sheet, 12)}.")
-    text = sheet[column].astype(str).str.strip()
+    text = sheet[column if column in sheet else alike[0]].astype(str).str.strip()
     return text.mask(text.isin(MISSING))
+
+
+def _letters(name: str) -> str:
+    """``CellType`` is minfi's spelling and ``cell type`` is GEO's."""
+    return re.sub(r"[ ._]", "", str(name)).casefold()
 
 
 def _check_replicates(purified: Purified) -> None:

@@ -8,11 +8,11 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 from pyarrow import parquet
-from xopen import xopen
 
-from cytowas.errors import InputError
+from cytowas.errors import InputError, listing
 from cytowas.io import as_path
 from cytowas.io.annotation import split_lists
+from cytowas.io.lines import open_lines
 from cytowas.methods import Citation
 
 _GO = Citation(
@@ -47,18 +47,27 @@ def load_sets(source: str | os.PathLike[str]) -> GeneSets:
     path = as_path(source)
     if not path.is_file():
         raise InputError(f"The gene sets {source} are neither a GMT file nor one of {', '.join(EMBEDDED)}.")
-    with xopen(path, "rt", encoding="utf-8-sig", errors="replace", threads=0) as stream:
-        rows = [line.rstrip("\n").split("\t") for line in stream if line.strip() and not line.startswith("#")]
+    with open_lines(path) as lines:
+        rows = [_cells(line) for line in lines if line.strip() and not line.startswith("#")]
     if not any(len(row) > 2 for row in rows):
         raise InputError(
             f"{path} is not a GMT file. Each line has a set's ID, its description and its genes, with tabs."
         )
     names = pd.Series([row[1] if len(row) > 1 else "" for row in rows], [row[0] for row in rows], str)
-    genes = pd.Series([gene for row in rows for gene in row[2:]], dtype=str).str.strip()
+    if names.index.has_duplicates:
+        repeated = names.index[names.index.duplicated()].unique()
+        raise InputError(f"{path} has more than one set named {listing(repeated)}. Give each its own ID.")
+    # Enrichr writes a weight after each gene.
+    genes = pd.Series([gene for row in rows for gene in row[2:]], dtype=str).str.replace(r",[\d.]+$", "", regex=True)
     members = pd.DataFrame(
         {"set": np.repeat(range(len(rows)), [len(row[2:]) for row in rows]), "gene": gene_keys(genes)}
     )
     return GeneSets(path.name, names, members[genes != ""].drop_duplicates())
+
+
+def _cells(line: str) -> list[str]:
+    """Spreadsheets and R quote cells, and pad short rows with empty ones."""
+    return [cell.strip().strip('"') for cell in line.rstrip().split("\t")]
 
 
 def gene_keys(genes: pd.Series) -> pd.Series:
