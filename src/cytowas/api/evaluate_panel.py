@@ -11,6 +11,7 @@ from cytowas.deconvolution.catalogue import PanelSource, load_panel
 from cytowas.deconvolution.composition import estimate_composition
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, listing
+from cytowas.evaluation.explained import Explained, explained_variance
 from cytowas.io import Source
 from cytowas.io.betas import read_betas
 from cytowas.options import Memory, Method, Values, check_choice, check_count
@@ -28,6 +29,7 @@ class PanelEvaluation(Result):
     """Panels compared. A table is ``None`` if the inputs that it needs were not given."""
 
     _assessment: Assessment
+    _explained: Explained | None = None
 
     @property
     def accuracy(self) -> pd.DataFrame | None:
@@ -53,6 +55,16 @@ class PanelEvaluation(Result):
     def overlap(self) -> pd.DataFrame | None:
         """For each two panels: their sizes, the CpGs ``shared``, and the ``jaccard`` index."""
         return self._assessment.overlap
+
+    @property
+    def explained(self) -> pd.DataFrame | None:
+        """CpGs × panels: the share of each CpG's variance that the panel's fractions explain."""
+        return self._explained and self._explained.r2
+
+    @property
+    def explained_tests(self) -> pd.DataFrame | None:
+        """The ``share`` of CpGs where the ``first`` panel explains more than the ``second``, and its ``p``."""
+        return self._explained and self._explained.comparisons
 
     @property
     def fractions(self) -> dict[str, pd.DataFrame]:
@@ -92,7 +104,15 @@ class PanelEvaluation(Result):
         return pairs[pairs["panel"] == self._panel(panel).name]
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        names = ("accuracy", "agreement", "separability", "separability_tests", "overlap")
+        names = (
+            "accuracy",
+            "agreement",
+            "separability",
+            "separability_tests",
+            "overlap",
+            "explained",
+            "explained_tests",
+        )
         tables = {f"{name}.csv": getattr(self, name) for name in names} | {"predictions.csv": self._assessment.pairs}
         if fractions := self.fractions:
             tables["fractions.csv"] = pd.concat(fractions, names=["panel"]).reset_index()
@@ -104,7 +124,7 @@ class PanelEvaluation(Result):
     def _page(self) -> "Page":
         from cytowas.report.panel_evaluation import evaluation_page
 
-        return evaluation_page(self._assessment)
+        return evaluation_page(self._assessment, self._explained)
 
 
 def evaluate_panel(
@@ -130,14 +150,14 @@ def evaluate_panel(
     panels
         Catalogue names, built panels or tables of means.
     betas
-        Mixed samples, which give the agreement between the panels' fractions.
+        Mixed samples, which give the agreement between the panels' fractions and the variance that they explain.
     truth, by
         Their measured fractions or percentages, and that table's column of validation sets (by default
         ``set``). Estimates are summed to match a coarse column such as ``Lymphocytes``.
     sorted, samples, cell_type
         Purified samples, as for :func:`cytowas.build_panel`. They give the dispersion separability criterion.
     permutations
-        For the test of a difference in that criterion.
+        For the test of a difference in that criterion. That of the variance explained takes up to 999.
     """
     with running("panel evaluate", locals()) as run:
         check_choice("method", method, Method)
@@ -146,21 +166,24 @@ def evaluate_panel(
             raise InputError("--truth needs --betas: the samples whose fractions were measured.")
         if samples is not None and sorted is None:
             raise InputError("--samples is the sheet of the purified samples, so it needs --sorted.")
-        loaded = _named_apart([load_panel(p) for p in (panels if isinstance(panels, list | tuple) else [panels])])
+        loaded = load_panels(panels)
         if not loaded or (len(loaded) == 1 and betas is None and sorted is None):
             raise InputError("There is nothing to evaluate. Give a panel with --betas or --sorted, or two panels.")
-        markers, compositions, measured, separation = all_markers(loaded), [], None, None
+        markers, compositions, measured, separation, explained = all_markers(loaded), [], None, None, None
         if betas is not None:
-            matrix = read_betas(betas, values=values, only=markers)
+            matrix = read_betas(betas, values=values)
             if truth is not None:
                 measured = read_truth(truth, matrix.samples, [name for p in loaded for name in p.cell_types], by)
             compositions = [estimate_composition(matrix, panel, method) for panel in loaded]
+            explained = explained_variance(matrix, compositions, permutations, seed)
         if sorted is not None:
             purified = read_purified(sorted, samples, cell_type=cell_type, values=values, only=markers)
             separation = separability(loaded, purified, permutations, seed)
-        return PanelEvaluation(run, assess(loaded, compositions, measured, separation))
+        return PanelEvaluation(run, assess(loaded, compositions, measured, separation), explained)
 
 
-def _named_apart(panels: list[Panel]) -> list[Panel]:
+def load_panels(sources: PanelSource | list[PanelSource] | tuple[PanelSource, ...]) -> list[Panel]:
+    """One panel or several, numbered where they share a name."""
+    panels = [load_panel(source) for source in (sources if isinstance(sources, list | tuple) else [sources])]
     names = [panel.name for panel in panels]
     return [replace(p, name=f"{p.name} ({i + 1})") if names.count(p.name) > 1 else p for i, p in enumerate(panels)]

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from cytowas import __version__
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import counted
+from cytowas.evaluation.explained import Explained
 from cytowas.methods import Statement
 from cytowas.report import panel_plots
+from cytowas.report.explained import explained_section
 from cytowas.report.page import Page, Plot, Section, Table
 from cytowas.selection.assessment import Assessment, Separability
 from cytowas.selection.idol import KOESTLER_2016
@@ -40,7 +42,7 @@ def plot_markers(ax: Axes, assessment: Assessment, panel: Panel) -> Axes:
     return panel_plots.plot_heat_map(ax, found.betas[found.betas.index.isin(panel.means.index)], found.labels)
 
 
-def evaluation_page(assessment: Assessment) -> Page:
+def evaluation_page(assessment: Assessment, explained: Explained | None = None) -> Page:
     """Every section that the inputs allow."""
     sections, facts = [], {"Panels": str(len(assessment.panels))}
     methods = list(dict.fromkeys(statement for found in assessment.compositions for statement in found.methods))
@@ -55,6 +57,9 @@ def evaluation_page(assessment: Assessment) -> Page:
     if (agreement := assessment.agreement) is not None:
         caption = "The first panel's fractions against the second's, in percentage points. Agreement is not accuracy."
         sections.append(Section("Agreement between panels", [Table(readable(agreement), caption)]))
+    if explained:
+        sections.append(explained_section(explained))
+        methods.append(Statement("Each CpG was regressed on each panel's fractions", (KOESTLER_2016,)))
     if separability := assessment.separability:
         sections.append(_separability_section(separability))
         text = "Separation of the purified types was measured by the dispersion separability criterion (DSC)"

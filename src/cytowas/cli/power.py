@@ -1,0 +1,50 @@
+"""``cytowas power``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cytowas
+from cytowas.cli import ewas, shared
+
+
+def power(
+    betas: Annotated[Path | None, typer.Argument(metavar="[BETAS]", help="A cohort like the one you plan.")] = None,
+    output: shared.OptionalOutput = None,
+    samples: ewas.Samples = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="FORMULA", help='Terms to allow for, as in "~ case + age".')
+    ] = None,
+    sd: Annotated[float | None, typer.Option(metavar="X", help="In place of BETAS, the residual SD.")] = None,
+    difference: Annotated[
+        list[float] | None,
+        typer.Option(metavar="X", help="In beta values; repeat it for several. By default 0.01 to 0.05."),
+    ] = None,
+    power: Annotated[float, typer.Option(metavar="X", help="The chance of detecting that difference.")] = 0.8,
+    alpha: Annotated[float, typer.Option(metavar="X", help="The family-wise error rate.")] = 0.05,
+    tests: Annotated[
+        int | None, typer.Option(metavar="N", help="For Bonferroni's level; by default 400,000, or the CpGs if more.")
+    ] = None,
+    price: Annotated[float, typer.Option(metavar="X", help="Of one sample.")] = 300.0,
+    correct: Annotated[str, typer.Option(metavar="A,B", help="The corrections.")] = "none,reference,auto",
+    panel: Annotated[
+        list[str] | None, typer.Option(metavar="PANEL", help="As for ewas; repeat it to compare panels.")
+    ] = None,
+    values: shared.Values = "beta",
+    report: shared.Report = True,
+    seed: shared.Seed = 0,
+    threads: shared.Threads = None,
+    memory: shared.Memory = None,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Find the samples that a study needs, and their cost, under each correction."""
+    panel = None if panel == ["auto"] else panel
+    result = cytowas.power(**{name: value for name, value in shared.for_api(locals()).items() if value is not None})
+    if output is None:
+        from cytowas.io.output import write_csv
+
+        write_csv(result.sizes, sys.stdout.buffer)
+    else:
+        shared.save(result, output, report)
