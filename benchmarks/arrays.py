@@ -1,7 +1,7 @@
 """Time IDAT preprocessing beside mepylome, and ComBat beside R's sva.
 
 The arrays are copies of one real 450K green file with a simulated red one, so CYTOWAS_VALIDATION_DATA must name
-the validation data. MEPYLOME_PYTHON names a Python that has mepylome; without it that column is empty.
+the validation data. PEER_PYTHON names a Python that has mepylome; without it that column is empty.
 ComBat needs Debian's r-bioc-sva. Neither side downloads anything.
 """
 
@@ -101,7 +101,7 @@ def preprocessing(threads):
         one, many = (measure(*command, folder / name, "--no-report") for name in ("one", "many"))
         reported = measure(*command, folder / "many")
         theirs = ["", ""]
-        if peer := os.environ.get("MEPYLOME_PYTHON"):
+        if peer := os.environ.get("PEER_PYTHON"):
             # The first run prepares its manifest, which is not counted.
             each = float(measure(peer, "-c", MEPYLOME, folder, N_PEER)[2][-1])
             theirs = [f"{each:.3g}", f"{measure(peer, '-c', MEPYLOME, folder, 1)[0]:.3g}"]

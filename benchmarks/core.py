@@ -9,6 +9,11 @@ import numpy as np
 from harness import best_time, print_header, print_row, run_command, run_r, thread_option
 
 import cytowas
+from cytowas.io.betas import read_betas
+from cytowas.matrix.resources import using
+from cytowas.model.formula import build_design
+from cytowas.model.linear import fit_linear, moderated_tests
+from cytowas.numerics.significance import benjamini_hochberg
 
 MODEL = "~ case + age + sex"
 LIMMA = "fit <- eBayes(lmFit(Y, X)); p.adjust(fit$p.value[, 2], 'BH')"
@@ -32,13 +37,26 @@ def with_gaps(betas):
     return betas.mask(np.random.default_rng(0).random(betas.shape) < 0.01)
 
 
+def fit_and_test(matrix, design):
+    return benjamini_hochberg(moderated_tests(fit_linear(matrix, design)).p)
+
+
 def linear_model(threads):
     study = cytowas.simulate_blood(300, n_cpgs=100_000)
     for label, betas in (("", study.betas), (", 1% missing", with_gaps(study.betas))):
         run = partial(cytowas.ewas, betas, study.samples, MODEL, threads=threads)
         ours, result = best_time(partial(run, correct="none", p_values="limma"))
         theirs, fdr = run_r(LIMMA, libraries=["limma"], threads=threads, repeats=2, Y=betas, X=design_of(study))
-        print_row(f"Moderated model, 100,000 × 300{label}", ours, theirs, abs(result.results["fdr"] - fdr).max())
+        with using(threads):
+            matrix, design = read_betas(betas), build_design(MODEL, study.samples)
+            alone = best_time(partial(fit_and_test, matrix, design))[0]
+        print_row(f"Linear model with moderation, 100,000 × 300{label}", alone, theirs)
+        print_row(
+            f"The same through `ewas`, input checks included{label}",
+            ours,
+            theirs,
+            abs(result.results["fdr"] - fdr).max(),
+        )
         print_row(f"Default `ewas`, 100,000 × 300{label}", best_time(run, 2)[0])
 
 

@@ -13,7 +13,7 @@ import numpy as np
 _R_PRELUDE = """
 suppressMessages({{ {libraries} }})
 load_matrix <- function(name, rows, columns) matrix(readBin(name, "double", rows * columns), rows, columns)
-best <- function(f, repeats = {repeats}) min(replicate(repeats, system.time(result <<- f())[["elapsed"]]))
+best <- function(f) min(replicate({repeats}, system.time(result <<- suppressMessages(f()))[["elapsed"]]))
 """
 
 
@@ -55,8 +55,8 @@ def run_command(*arguments):
     subprocess.run([sys.executable, "-m", "cytowas", *map(str, arguments)], check=True, capture_output=True)
 
 
-def print_header():
-    print("| Task | cytowas (s) | R (s) | Ratio | Largest difference |\n|---|---|---|---|---|")
+def print_header(peer="R"):
+    print(f"| Task | cytowas (s) | {peer} (s) | Ratio | Largest difference |\n|---|---|---|---|---|")
 
 
 def print_row(task, ours, theirs=None, difference=None):

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,19 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CYTOWAS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _only_loopback(monkeypatch):
+    """A test that would download from a real address fails before it asks for one."""
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        if host not in (None, "localhost", "127.0.0.1", "::1"):
+            pytest.fail(f"This test tried to reach {host}.")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
 @pytest.fixture(scope="session")

@@ -69,11 +69,12 @@ def test_auto_says_why_it_used_factors_alone(study):
             cytowas.ewas(no_markers, study.samples, "~ case", **options)
 
 
-def test_a_sample_without_fractions_is_left_out(study):
-    result = cytowas.ewas(study.betas.assign(S0003=np.nan), study.samples, "~ case")
+@pytest.mark.parametrize(("lost", "count"), [(600, "samples_without_fractions"), (1500, "samples_without_values")])
+def test_a_sample_without_fractions_or_values_is_left_out(lost, count, study):
+    result = cytowas.ewas(study.betas.assign(S0003=study.betas["S0003"].iloc[lost:]), study.samples, "~ case")
     without = cytowas.ewas(study.betas.drop(columns="S0003"), study.samples, "~ case")
     pd.testing.assert_frame_equal(result.results, without.results)
-    assert result.counts["samples_without_fractions"] == 1
+    assert result.counts[count] == 1
 
 
 def test_fractions_that_add_nothing_are_dropped_and_named(study):

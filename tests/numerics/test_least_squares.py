@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from statsmodels.api import OLS
 from statsmodels.stats.multitest import multipletests
 
 from cytowas.numerics.least_squares import fit_rows, orthonormalise
-from cytowas.numerics.significance import benjamini_hochberg, inflation
+from cytowas.numerics.significance import benjamini_hochberg, inflation, two_sided_p
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0.0, 0.3]), st.sampled_from([1.0, 1e-5]), st.sampled_from("CF"))
@@ -43,7 +44,12 @@ def test_benjamini_hochberg_equals_statsmodels_and_skips_missing():
 
 
 def test_inflation_recovers_the_scale_of_the_statistics():
-    from scipy.stats import chi2
+    statistics = stats.chi2.ppf(np.linspace(0, 1, 1001)[1:-1], 1)
+    assert inflation(stats.chi2.sf(1.7 * statistics, 1)) == pytest.approx(1.7)
 
-    statistics = chi2.ppf(np.linspace(0, 1, 1001)[1:-1], 1)
-    assert inflation(chi2.sf(1.7 * statistics, 1)) == pytest.approx(1.7)
+
+@pytest.mark.parametrize("usual", [1, 4.5, 300, 1e7])
+def test_many_p_values_equal_scipy(usual):
+    t, df = np.r_[0, np.nan, np.random.default_rng(0).normal(0, 5, 20_000)], np.full(20_002, float(usual))
+    df[5::7], df[6] = usual / 2, np.nan
+    np.testing.assert_allclose(two_sided_p(t, df), 2 * stats.t.sf(np.abs(t), df), rtol=1e-9)

@@ -133,8 +133,8 @@ class CompareResult(Result):
 
 def compare(
     betas: Source,
-    samples: Source | None,
-    model: str,
+    samples: Source | None = None,
+    model: str = "",
     *,
     test: str | None = None,
     baseline: Mapping[str, object] | None = None,

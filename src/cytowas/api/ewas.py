@@ -191,8 +191,8 @@ class EwasResult(Result):
 
 def ewas(
     betas: Source,
-    samples: Source | None,
-    model: str,
+    samples: Source | None = None,
+    model: str = "",
     *,
     test: str | None = None,
     baseline: Mapping[str, object] | None = None,
@@ -228,9 +228,9 @@ def ewas(
         CpGs × samples: a data frame, an AnnData, a file or a store. Each CpG is fitted on the
         samples that it has.
     samples
-        The sample sheet, joined to ``betas`` by ID; ``None`` for the one that came with the values.
+        The sample sheet, joined to ``betas`` by ID; by default the one that came with the values.
     model
-        A formula in the sheet's columns, such as ``"~ case + age + C(plate)"``.
+        A formula in the sheet's columns, such as ``"~ case + age + C(plate)"``. Required.
     test
         What to test; by default the formula's first term. A term with several coefficients, or a list
         separated by commas, gets a joint F-test. A contrast reads ``"smoking[current] - smoking[ex]"``.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias, get_args
 
+import numpy as np
 import pandas as pd
 
 from cytowas import journal
@@ -27,6 +28,7 @@ from cytowas.io.download import DownloadError
 from cytowas.io.sheets import sheet_for
 from cytowas.io.tables import read_table
 from cytowas.io.text import is_number
+from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.formula import build_design
 from cytowas.model.subset import select_samples
 from cytowas.options import Correct, Method, PValues, Scale, Values, check_choice, check_count
@@ -34,6 +36,7 @@ from cytowas.selection.purified import read_purified
 
 Controls: TypeAlias = Source | Collection[str]
 _MOST_WINSORISED = 0.25
+_GLANCE = 50
 
 
 def read_study(
@@ -65,6 +68,8 @@ def read_study(
     """Check the options against the ``corrections`` that will run, and read the inputs."""
     for name in corrections:
         check_choice("correct", name, Correct)
+    if not (isinstance(model, str) and model):
+        raise InputError('Give the model as a formula, such as model="~ case + age".')
     check_choice("method", method, Method)
     check_choice("scale", scale, Scale)
     check_choice("p_values", p_values, PValues)
@@ -104,6 +109,7 @@ def read_study(
     control_names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
     matrix = read_betas(betas, values=values, annotation=annotation, min_depth=min_depth)
     sheet = sheet_for(matrix, given, describe(samples, "the sample sheet"))
+    sheet = sheet.drop(_empty_samples(matrix.select_samples(sheet.index)))
     sheet = sheet if subset is None else select_samples(sheet, subset)
     design = build_design(model, sheet, test, baseline=baseline, group=group)
     if design.n_tested > 1 and (len(corrections) > 1 or corrections[0] not in FOR_ANY_DESIGN):
@@ -130,6 +136,18 @@ def read_study(
         winsorise,
         None if fractions is None else _read_fractions(fractions, matrix.samples).reindex(design.samples),
     )
+
+
+def _empty_samples(matrix: BlockMatrix) -> pd.Index:
+    """The samples with no value at all. A glance clears most studies without a pass over the matrix."""
+    empty = matrix.samples
+    for rows in (matrix.thinned(_GLANCE), matrix):
+        if len(empty):
+            empty = empty[rows.select_samples(empty).sum(lambda block: np.isfinite(block).sum(axis=0)) == 0]
+    journal.count("samples_without_values", len(empty))
+    if len(empty):
+        journal.warn(f"Left out {counted(len(empty), 'sample')} with no methylation value at all: {listing(empty)}.")
+    return empty
 
 
 def _read_fractions(source: Source, samples: pd.Index) -> pd.DataFrame:

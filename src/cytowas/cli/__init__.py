@@ -4,13 +4,14 @@ Commands import the API inside their functions, so that ``--help`` answers at on
 """
 
 import os
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from cytowas import __version__
-from cytowas.cli import combat, compare, convert, deconvolve, demo, enrich, ewas, panel, preprocess
+from cytowas.cli import combat, compare, convert, deconvolve, demo, enrich, ewas, panel, power, preprocess, reproduce
 from cytowas.errors import InputError
 
 app = typer.Typer(
@@ -28,7 +29,9 @@ app.command()(preprocess.preprocess)
 app.command()(combat.combat)
 app.command()(convert.convert)
 app.command()(enrich.enrich)
+app.command()(power.power)
 app.add_typer(panel.app, name="panel")
+app.add_typer(reproduce.app, name="reproduce")
 
 
 def _show_version(wanted: bool) -> None:
@@ -50,9 +53,15 @@ def _start(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A user's mistake ends in a message, not a traceback."""
+    # A batch system stops a job with SIGTERM. Exiting by an exception removes temporary files on the way.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(arguments, prog_name="cytowas")
     except InputError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: Out of memory. Say how much there is with --memory, or use fewer --threads.")
     except OSError as error:
         sys.exit(f"Error: {os.fspath(error.filename)}: {error.strerror}" if error.filename else f"Error: {error}")
+    finally:
+        signal.signal(signal.SIGTERM, usual)

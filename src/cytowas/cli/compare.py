@@ -16,7 +16,9 @@ Corrections = Annotated[
 Against = Annotated[
     options.Correct | None, typer.Option(metavar="NAME", help="The correction that overlaps are with; by default sva.")
 ]
-Rounds = Annotated[int, typer.Option(min=0, metavar="N", help="Rounds of the check on your data; 0 skips it.")]
+Rounds = Annotated[
+    int, typer.Option(min=0, metavar="N", help="Rounds of the check on your data, at least 3; 0 skips it.")
+]
 
 
 def compare(

@@ -107,7 +107,7 @@ class Design:
             raise InputError(
                 f"The model has {counted(n_columns, 'parameter')} ({listing(names, 8)}) but only "
                 f"{counted(n_samples, 'sample')}; it needs more samples than parameters. Remove terms, or use "
-                "a correction that adds fewer."
+                "options that add fewer."
             )
         values = self.columns.to_numpy(float)
         scaled = values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)

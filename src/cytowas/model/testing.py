@@ -22,7 +22,11 @@ def fit_design(
     in first.
     """
     matrix, groups = matrix.select_samples(design.samples), design.grouping
-    fitter: Fitter = fit_rows if groups is None else partial(fit_grouped_rows, groups=groups, n_tested=design.n_tested)
+    fitter: Fitter = (
+        fit_rows
+        if groups is None
+        else partial(fit_grouped_rows, groups=groups, n_tested=design.n_tested, as_lme4=p_values == "limma")
+    )
     if robust and p_values == "limma" and groups is None:
         fitter = fit_robust_rows
     elif robust:

@@ -4,10 +4,12 @@ import numpy as np
 
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.least_squares import RowFits, fit_rows
-from cytowas.numerics.reml import Strata, best_ratio, satterthwaite_df
+from cytowas.numerics.reml import Strata, best_ratio, small_sample_terms
 from cytowas.numerics.weighted import observed_grams, split_missing
 
 _VALUES_AT_ONCE = 2**19
+# At −1 the largest group's mean would have no variance.
+_MOST_NEGATIVE = -0.7
 
 
 class Groups:
@@ -38,10 +40,12 @@ class Groups:
         return rows + (((1 + ratio * counts) ** exponent - 1) * self.sums(values) / counts)[..., self.codes]
 
 
-def fit_grouped_rows(block: Floats, basis: Floats, groups: Groups, n_tested: int) -> RowFits:
+def fit_grouped_rows(block: Floats, basis: Floats, groups: Groups, n_tested: int, as_lme4: bool) -> RowFits:
     """As :func:`~cytowas.numerics.least_squares.fit_rows`, by REML.
 
     ``df`` is Satterthwaite's for the last ``n_tested`` terms, and ``rss / df`` the residual variance.
+    lme4 stops the ratio at 0, which makes tests between groups too cautious when there is little
+    correlation, and takes it as known. Otherwise the ratio may be negative, and the variance includes its error.
     """
     plain = fit_rows(block, basis)
     fits = plain._replace(df=plain.df.astype(float))
@@ -54,13 +58,13 @@ def fit_grouped_rows(block: Floats, basis: Floats, groups: Groups, n_tested: int
         # Fitting the unit residuals of least squares keeps the cross-products well conditioned.
         length = np.sqrt(plain.rss[part])[:, None]
         strata = _strata((block[part] - plain.coordinates[part] @ basis.T) / length, basis, groups, plain.df[part])
-        fit = best_ratio(strata)
+        fit = best_ratio(strata, lowest=0.0 if as_lme4 else _MOST_NEGATIVE / groups.sizes.max())
         factor, effects = fit.factor[:, :-1, :-1], fit.factor[:, -1, :-1] * length
         fits.coordinates[part] += np.linalg.solve(factor.mT, effects[..., None])[..., 0]
         fits.effects[part] = np.vecdot(factor.mT, fits.coordinates[part, None, :]) * (plain.effects[part] != 0)
         fits.last_pivot[part] = factor[:, -1, -1]
-        df = satterthwaite_df(strata, fit, n_tested)
-        fits.rss[part] *= fit.factor[:, -1, -1] ** 2 * df / strata.df
+        df, widening = small_sample_terms(strata, fit, n_tested)
+        fits.rss[part] *= fit.factor[:, -1, -1] ** 2 * df / strata.df * (1.0 if as_lme4 else widening)
         fits.df[part] = df
     return fits
 

@@ -40,13 +40,14 @@ class RemlFit(NamedTuple):
     """(responses, terms + 1, terms + 1): the lower Cholesky factor of the weighted cross-products."""
 
 
-def best_ratio(strata: Strata, refinements: int = 3) -> RemlFit:
-    """Maximise each response's restricted likelihood over the ratio, which may be 0.
+def best_ratio(strata: Strata, refinements: int = 3, lowest: float = 0.0) -> RemlFit:
+    """Maximise each response's restricted likelihood over the ratio, down to ``lowest``.
 
     A grid finds the highest peak, and each refinement is one Newton step.
     """
     largest = max(strata.eigenvalues.max(), 1e-300)
-    grid = np.arange(-_GRID_STEP, np.log1p(_LARGEST_RATIO * largest) + 2 * _GRID_STEP, _GRID_STEP)
+    bound = np.log1p(lowest * largest)
+    grid = np.arange(bound - _GRID_STEP, np.log1p(_LARGEST_RATIO * largest) + 2 * _GRID_STEP, _GRID_STEP)
 
     def height(position: Floats) -> Floats:
         return _fit_at(strata, np.expm1(position) / largest).log_likelihood
@@ -55,17 +56,18 @@ def best_ratio(strata: Strata, refinements: int = 3) -> RemlFit:
     heights = height(grid)[:, None] if single else np.array([height(position) for position in grid])
     best = heights[1:-1].argmax(axis=0) + 1
     left, middle, right = np.take_along_axis(heights, best + np.array([[-1], [0], [1]]), axis=0)
-    position = np.clip(grid[best] + _GRID_STEP * _vertex(left, middle, right, reach=1.0), 0.0, grid[-2])
+    position = np.clip(grid[best] + _GRID_STEP * _vertex(left, middle, right, reach=1.0), bound, grid[-2])
     for step in 0.04 / 6.0 ** np.arange(refinements):
         move = step * _vertex(height(position - step), height(position), height(position + step), reach=10.0)
-        position = np.clip(position + move, 0.0, grid[-2])
+        position = np.clip(position + move, bound, grid[-2])
     return _fit_at(strata, np.expm1(position) / largest)
 
 
-def satterthwaite_df(strata: Strata, fit: RemlFit, n_tested: int) -> Floats:
-    """The denominator degrees of freedom for testing the last terms, from the expected information.
+def small_sample_terms(strata: Strata, fit: RemlFit, n_tested: int) -> tuple[Floats, Floats]:
+    """For testing the last terms: Satterthwaite's degrees of freedom, and Kenward and Roger's factor on the variance.
 
-    Several terms are split into independent contrasts, and their results combined as by Fai and Cornelius.
+    Both use the expected information. Several terms are split into independent contrasts, and their
+    degrees of freedom combined as by Fai and Cornelius.
     """
     weights = 1 / (1 + fit.ratio[:, None] * strata.eigenvalues)
     whiten = np.linalg.inv(fit.factor[:, None, :-1, :-1])
@@ -77,12 +79,16 @@ def satterthwaite_df(strata: Strata, fit: RemlFit, n_tested: int) -> Floats:
     free = strata.dimensions - 2 * np.trace(shares, axis1=2, axis2=3)
     information = ((slopes * free[:, None]) @ slopes.mT + np.einsum("raij,rbij->rab", moved, moved)) / 2
     gradients = np.diagonal(moved, axis1=2, axis2=3)[..., -n_tested:]
-    spread = (gradients * (np.linalg.pinv(information, 1e-10, hermitian=True) @ gradients)).sum(axis=1)
+    covariance = np.linalg.pinv(information, 1e-10, hermitian=True)
+    spread = (gradients * (covariance @ gradients)).sum(axis=1)
+    tested = moved[:, :, -n_tested:].reshape(len(moved), 2, -1)
+    own = np.diagonal(shares, axis1=2, axis2=3)[..., -n_tested:].sum(axis=2)
+    wobble = (covariance * ((slopes * own[:, None]) @ slopes.mT - tested @ tested.mT)).sum(axis=(1, 2)) / n_tested
     each = np.clip(2 / np.maximum(spread, 1e-300), 1.0, strata.df[:, None])
     mean_f = (each / np.maximum(each - 2, 1e-9)).mean(axis=1)
     df = np.where(each.min(axis=1) > 2, 2 * mean_f / np.maximum(mean_f - 1, 1e-300), each.min(axis=1))
     # At a ratio of 0 the fit is least squares, and has its degrees of freedom, as in lmerTest.
-    return np.where(fit.ratio > 0, df, strata.df)
+    return np.where(fit.ratio != 0, df, strata.df), 1 + 2 * np.maximum(wobble, 0.0)
 
 
 def _fit_at(strata: Strata, ratio: Floats) -> RemlFit:

@@ -1,14 +1,39 @@
 """P-values and summaries of many of them. Missing p-values stay missing and are not counted."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import special
 
 from cytowas.numerics import Floats, Integers
 
+_WORTH_A_TABLE, _TABLE_STEP, _TABLE_END = 10_000, 2**-8, 12
+
 
 def two_sided_p(t: Floats, df: Floats | Integers | float) -> Floats:
     """Both tails of Student's t."""
-    return 2 * special.stdtr(df, -np.abs(t))
+    sizes = np.abs(t)
+    if sizes.size < _WORTH_A_TABLE or np.ndim(df) == 0:
+        return 2 * special.stdtr(df, -sizes)
+    # Complete CpGs share their degrees of freedom, and a table is ten times as quick as the function.
+    df = np.asarray(df, float)
+    usual = np.fmax.reduce(df)
+    tabled, p = (df == usual) & (sizes < _TABLE_END), np.empty(len(sizes))
+    position = sizes[tabled] / _TABLE_STEP
+    knot = position.astype(int)
+    past, (a, b, c, d) = (position - knot) * _TABLE_STEP, _log_p_table(usual)[:, knot]
+    p[tabled] = np.exp(((a * past + b) * past + c) * past + d)
+    p[~tabled] = 2 * special.stdtr(df[~tabled], -sizes[~tabled])
+    return p
+
+
+@lru_cache(maxsize=8)
+def _log_p_table(df: float) -> Floats:
+    """The coefficients (4, intervals) of a cubic spline that gives log p to about 1e-11."""
+    from scipy.interpolate import CubicSpline
+
+    knots = np.arange(0, _TABLE_END + 2 * _TABLE_STEP, _TABLE_STEP)
+    return CubicSpline(knots, np.log(2 * special.stdtr(df if df > 0 else 1.0, -knots))).c
 
 
 def benjamini_hochberg(p: Floats) -> Floats:

@@ -53,5 +53,5 @@ def _reason_to_distrust(composition: Composition, study: Study) -> str | None:
 
 def _factors_alone(study: Study, reason: str, composition: Composition | None) -> Adjustment:
     factors = latent.correct(study)
-    summary = f"Latent factors alone, without cell fractions, because {reason}. {factors.summary}"
+    summary = f"Looked for latent factors alone, without cell fractions, because {reason}. {factors.summary}"
     return replace(factors, summary=summary, composition=composition)

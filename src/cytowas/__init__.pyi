@@ -1,0 +1,32 @@
+from .api.build_panel import PanelBuild as PanelBuild
+from .api.build_panel import build_panel as build_panel
+from .api.combat import CombatResult as CombatResult
+from .api.combat import combat as combat
+from .api.compare import CompareResult as CompareResult
+from .api.compare import compare as compare
+from .api.convert import convert as convert
+from .api.deconvolve import DeconvolutionResult as DeconvolutionResult
+from .api.deconvolve import deconvolve as deconvolve
+from .api.enrich import EnrichmentResult as EnrichmentResult
+from .api.enrich import enrich as enrich
+from .api.evaluate_panel import PanelEvaluation as PanelEvaluation
+from .api.evaluate_panel import evaluate_panel as evaluate_panel
+from .api.ewas import EwasResult as EwasResult
+from .api.ewas import ewas as ewas
+from .api.power import PowerResult as PowerResult
+from .api.power import power as power
+from .api.preprocess import PreprocessResult as PreprocessResult
+from .api.preprocess import preprocess as preprocess
+from .api.reproduce_kaushal import KaushalResult as KaushalResult
+from .api.reproduce_kaushal import reproduce_kaushal as reproduce_kaushal
+from .api.reproduce_koestler import KoestlerResult as KoestlerResult
+from .api.reproduce_koestler import reproduce_koestler as reproduce_koestler
+from .deconvolution.catalogue import load_panel as load_panel
+from .deconvolution.panel import Panel as Panel
+from .errors import InputError as InputError
+from .simulation.blood import simulate_blood as simulate_blood
+from .simulation.groups import simulate_groups as simulate_groups
+from .simulation.latent import simulate_latent as simulate_latent
+from .simulation.leukocytes import simulate_leukocytes as simulate_leukocytes
+
+__version__: str
