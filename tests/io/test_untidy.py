@@ -120,6 +120,28 @@ def test_sheets_join_by_id(content, samples, saved):
     assert read_samples(saved(content), pd.Index(samples))["age"].tolist() == ["1", "2", "3"]
 
 
+def test_a_matrix_with_samples_in_rows_is_its_own_sheet(saved):
+    frame = pd.DataFrame(0.5, ["a", "b"], [f"cg{i:08d}" for i in range(600)]).assign(age=[1, 2]).rename_axis("id")
+    for source in (frame, saved(frame.to_csv())):
+        assert read_table(source, "").astype(str).to_dict("list") == {"id": ["a", "b"], "age": ["1", "2"]}
+
+
+@pytest.mark.parametrize("name", ["sim{:07d}", "chr1:{}"])
+def test_our_own_cpg_names_are_recognised_in_a_header(name):
+    frame = BETAS.set_axis([name.format(row) for row in range(80)])
+    pd.testing.assert_frame_equal(read_betas(frame.T).to_frame(), frame, check_names=False)
+
+
+def test_sequenced_cpgs_may_be_asked_for_by_position(saved):
+    path = saved("chr1\t100\t101\t25\t5\t15\nchr1\t500\t501\t50\t10\t10\n", "reads.cov")
+    assert read_betas(path, only=pd.Index(["chr1:100"])).to_frame().loc["chr1:100"].item() == 0.25
+
+
+def test_a_result_stands_for_its_panel(study):
+    result = cytowas.deconvolve(study.betas)
+    assert cytowas.load_panel(result) is result.panel
+
+
 def test_row_numbers_never_outvote_the_ids(saved):
     sheet = pd.DataFrame({"id": [3, 9, 1, 2], "age": [30, 90, 10, 20]}, [1, 2, 4, 3])
     for source in (sheet, saved(sheet.to_csv())):

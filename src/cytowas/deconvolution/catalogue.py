@@ -4,7 +4,7 @@ import os
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
 
@@ -18,7 +18,16 @@ from cytowas.io.betas import read_betas
 from cytowas.io.cpgs import base_names
 from cytowas.methods import Citation
 
-PanelSource: TypeAlias = Source | Panel
+
+@runtime_checkable
+class HasPanel(Protocol):
+    """A result that carries a panel, such as that of :func:`cytowas.build_panel`."""
+
+    @property
+    def panel(self) -> Panel: ...
+
+
+PanelSource: TypeAlias = HasPanel | Source | Panel
 
 _BIOLEARN = Citation("biolearn 0.9.1", "The biolearn developers. biolearn 0.9.1 [software]. New BSD licence.")
 _REINIUS = Citation(
@@ -44,6 +53,8 @@ def load_panel(panel: PanelSource) -> Panel:
     """A panel from its catalogue name, a folder that ``build_panel`` saved, or a table of means (CpGs × types)."""
     if isinstance(panel, Panel):
         return panel
+    if isinstance(panel, HasPanel):
+        return panel.panel
     if isinstance(panel, str) and panel.lower() in EMBEDDED:
         return _embedded(panel.lower())
     if isinstance(panel, str) and panel.lower() in published().index and not _is_local(as_path(panel)):

@@ -20,7 +20,7 @@ _INSEPARABLE = 10.0
 _COARSE = ("Gran", "Lymph", "Tcell")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Panel:
     """Reference profiles for deconvolution. Get one from :func:`cytowas.load_panel`."""
 
@@ -45,6 +45,9 @@ class Panel:
         panel = cls(name, tidy.rename_axis(columns=None), citations=citations)
         panel._check()
         return panel
+
+    def __repr__(self) -> str:
+        return f"Panel(name={self.name!r}, markers={len(self.means)}, cell_types={self.cell_types})"
 
     @property
     def cell_types(self) -> list[str]:

@@ -6,7 +6,7 @@ from cytowas import journal
 from cytowas.errors import InputError
 from cytowas.io import Source
 from cytowas.io.annotation import read_annotation
-from cytowas.io.cpgs import look_like_cpgs
+from cytowas.io.cpgs import ARRAY_ID, look_like_cpgs
 from cytowas.io.platforms import cached_platforms, official_manifest, platform_named
 from cytowas.matrix.blocks import BlockMatrix
 
@@ -28,7 +28,7 @@ def annotation_of(matrix: BlockMatrix) -> pd.DataFrame | None:
 
 def cached_annotation(cpgs: pd.Index) -> pd.DataFrame | None:
     """The annotation in the cached manifest that has most of these CpGs, if any has half. Never downloads."""
-    if not look_like_cpgs(cpgs):
+    if not look_like_cpgs(cpgs, ARRAY_ID):
         return None
     best, most = None, (len(cpgs) - 1) // 2
     for platform in cached_platforms():

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-PROBE = r"(?i)(cg\d{5,}|ch\.\w+\.\w+|rs\d+|nv-.+)(_\w+)?"
+ARRAY_ID = r"(?i)(cg\d{5,}|ch\.\w+\.\w+|rs\d+|nv-.+)(_\w+)?"
 """An Illumina probe ID, as a regular expression."""
+PROBE = rf"(?i)({ARRAY_ID.removeprefix('(?i)')}|sim\d{{7}}|chr\w+:\d+)"
+"""That, or our name for a simulated or sequenced CpG."""
 
 
-def look_like_cpgs(names: Sequence[str]) -> bool:
-    """Whether most of the names are Illumina probe IDs."""
+def look_like_cpgs(names: Sequence[str], pattern: str = PROBE) -> bool:
+    """Whether most of the names are CpG IDs."""
     some = names[:: len(names) // 100 + 1]
-    return 2 * sum(bool(re.fullmatch(PROBE, name.strip())) for name in some) > len(some)
+    return 2 * sum(bool(re.fullmatch(pattern, name.strip())) for name in some) > len(some)
 
 
 def base_names(cpgs: pd.Index) -> pd.Index:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from cytowas import journal
 from cytowas.errors import InputError, counted
 from cytowas.io.annotation import build_of
-from cytowas.io.cpgs import base_names, look_like_cpgs
+from cytowas.io.cpgs import ARRAY_ID, base_names, look_like_cpgs
 from cytowas.io.genome import build_that_fits, loci, positions_of
 from cytowas.io.read_counts import ENDING, Counts, read_counts
 from cytowas.matrix.blocks import BlockMatrix
@@ -52,7 +52,7 @@ def read_sequencing(
     place = paths[0].parent if len(paths) > 1 else paths[0]
     if annotation is not None and "pos" not in annotation:
         raise InputError(f"The annotation has no positions (chr and pos), so it cannot name the CpGs in {place}.")
-    if annotation is None and only is not None and look_like_cpgs(only):
+    if annotation is None and only is not None and look_like_cpgs(only, ARRAY_ID):
         raise InputError(
             f"{place} has positions, but the panel names its CpGs by array ID ({only[0]}). Pass --annotation with "
             "a manifest, or a table of probe_id, chr and pos, on the build that the reads were aligned to."

@@ -12,12 +12,17 @@ import pyarrow as pa
 from cytowas import journal
 from cytowas.errors import InputError, listing
 from cytowas.io import Source, as_path, describe
+from cytowas.io.cpgs import PROBE, look_like_cpgs
 from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.io.geo import series_sheet
 from cytowas.io.output import unguarded
 from cytowas.io.r_files import R_ENDINGS, read_r_table
 from cytowas.io.store import is_store, read_store
 from cytowas.io.text import MISSING, THOUSANDS, is_number, open_table
+from cytowas.numerics import Integers
+
+# A sheet may have some CpGs or genotypes among its covariates.
+_FEW_CPGS = 500
 
 
 def existing_file(source: object, role: str) -> Path:
@@ -43,6 +48,7 @@ def read_table(source: Source, role: str) -> pd.DataFrame:
     else:
         path = existing_file(source, role)
         frame = _READERS.get(path.suffix.lower(), _read_text)(path)
+    frame = frame.iloc[:, _not_cpgs(frame.columns.to_flat_index().map(str))]
     numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
     frame = frame.set_axis(frame.columns.to_flat_index(), axis=1)
     repeats = [level for level, name in enumerate(frame.index.names) if name in frame.columns]
@@ -85,14 +91,22 @@ def _maybe_thousands(cells: pd.Series, mark: str) -> str | None:
     return marked.iloc[0] if len(marked) and all(map(THOUSANDS.fullmatch, marked)) else None
 
 
+def _not_cpgs(names: pd.Index) -> Integers:
+    """A matrix with samples in rows is also a sheet, of its other columns."""
+    is_matrix = len(names) > _FEW_CPGS and look_like_cpgs(names)
+    return np.flatnonzero(~names.str.fullmatch(PROBE)) if is_matrix else np.arange(len(names))
+
+
 def _read_text(path: Path) -> pd.DataFrame:
     if (sheet := series_sheet(path)) is not None:
         return sheet
     with open_table(path) as table:
         # Spreadsheets and hand editing leave the empty cells at the end of a row out.
         padding = table.delimiter * len(table.names)
-        rows = [table.cells(line.rstrip("\n") + padding) for line in table.lines]
-    frame = pd.DataFrame(np.array(rows, dtype=object), columns=table.names, dtype=str)
+        names = pd.Index(table.names, dtype=str)
+        kept = _not_cpgs(names)
+        rows = [np.array(table.cells(line.rstrip("\n") + padding), dtype=object)[kept] for line in table.lines]
+    frame = pd.DataFrame(np.array(rows), columns=names[kept], dtype=str)
     frame = frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]
     if any("'" in cell for row in rows for cell in row):
         frame = frame.apply(unguarded)

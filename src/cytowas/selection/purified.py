@@ -157,9 +157,12 @@ def _check_replicates(purified: Purified) -> None:
     if len(spellings):
         raise InputError(f"The cell types {listing(spellings)} differ only in case. Spell each type one way.")
     if len(sizes) < 2:
-        raise InputError(f"A panel needs at least 2 cell types, and {purified.name} has {listing(sizes.index)}.")
+        raise InputError(
+            f"A panel needs at least 2 cell types, but there is only {listing(sizes.index)} in {purified.name}."
+        )
     if len(single := sizes.index[sizes < 2]):
         raise InputError(
-            f"Too few replicates: {purified.name} has only 1 sample of {listing(single, 20)}. Each cell type needs "
+            f"Too few replicates: there is only 1 sample of {listing(single, 20)} in {purified.name}. Each "
+            "cell type needs "
             "at least 2. Remove those rows from the sheet, or merge them with a related type."
         )
