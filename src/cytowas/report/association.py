@@ -72,9 +72,9 @@ def _strength(p: pd.Series) -> Floats:
 
 def hits_over_rest(ax: Axes, x: Floats, y: Floats, hits: Flags) -> None:
     _points(ax, x[~hits], y[~hits], GREY)
-    _points(ax, x[hits], y[hits], BLUE)
+    _points(ax, x[hits], y[hits], BLUE, size=3.6)
 
 
-def _points(ax: Axes, x: Floats, y: Floats, colour: str, label: str | None = None) -> None:
+def _points(ax: Axes, x: Floats, y: Floats, colour: str, label: str | None = None, size: float = 2.4) -> None:
     shown = visible(x, y)
-    ax.plot(x[shown], y[shown], "o", color=colour, markersize=2.4, markeredgewidth=0, rasterized=True, label=label)
+    ax.plot(x[shown], y[shown], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True, label=label)

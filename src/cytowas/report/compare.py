@@ -96,11 +96,12 @@ def _most_agreed(comparison: Comparison) -> Table:
     tests = chosen.loc[~chosen.index.duplicated(), ["effect", "p"]].reindex(called.index)
     ranked = tests.assign(count=called.sum(axis=1)).reset_index(drop=True)
     rows = ranked.sort_values(["count", "p"], ascending=[False, True]).index[:_TOP]
+    names = called.columns.where(called.columns != "none", "unadjusted")
     table = {
         "Corrections": ranked["count"][rows].to_numpy(),
         "Effect": ranked["effect"][rows].to_numpy(),
         "p": ranked["p"][rows].to_numpy(),
-        "Not found by": [", ".join(called.columns[~found]) or "–" for found in called.to_numpy()[rows]],
+        "Not found by": [", ".join(names[~found]) or "–" for found in called.to_numpy()[rows]],
     }
     caption = f"The CpGs that most corrections find, with the effect and p-value from {comparison.against}."
     return Table(pd.DataFrame(table, called.index[rows].rename("CpG")), caption)

@@ -58,8 +58,8 @@ def plot_groups(ax: Axes, fractions: pd.DataFrame, groups: pd.Series) -> Axes:
             patch_artist=True,
             manage_ticks=False,
             showcaps=False,
-            boxprops={"facecolor": colour, "linewidth": 0},
-            medianprops={"color": "white"},
+            boxprops={"facecolor": colour, "edgecolor": colour},
+            medianprops={"color": INK},
             whiskerprops={"color": colour},
             flierprops={"marker": ".", "markersize": 3, "markeredgecolor": colour},
         )
@@ -70,13 +70,13 @@ def plot_groups(ax: Axes, fractions: pd.DataFrame, groups: pd.Series) -> Axes:
     return ax
 
 
-def plot_links(ax: Axes, links: pd.DataFrame, exposure: str) -> Axes:
+def plot_links(ax: Axes, links: pd.DataFrame, unit: str) -> Axes:
     """The exposure's effect on each fraction, with bars of two standard errors."""
     rows = np.arange(len(links))[::-1]
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.errorbar(100 * links["effect"], rows, xerr=200 * links["se"].fillna(0), fmt="o", color=BLUE, markersize=4)
     ax.set_yticks(rows, map(short, links.index))
-    ax.set_xlabel(f"Percentage points per unit of {short(exposure)}")
+    ax.set_xlabel(f"Change in percentage points\n{short(unit, 48)}")
     return ax
 
 
@@ -88,7 +88,7 @@ def plot_fit(ax: Axes, diagnostics: pd.DataFrame) -> Axes:
         ax.plot(ranks[part], errors[part], ".", color=colour, rasterized=len(errors) > _MOST_BARS)
     ax.axhline(POOR_FIT, color=INK, linestyle="--", linewidth=0.8)
     ax.set(xlabel="Samples, best fit first", ylabel="Fit error", ylim=(0, 1.1 * errors.max(initial=POOR_FIT)))
-    ax.locator_params(axis="x", integer=True)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return ax
 
 

@@ -140,7 +140,7 @@ def _composition(fractions: pd.DataFrame, links: pd.DataFrame, design: Design) -
             Plot(
                 (
                     partial(plot_groups, fractions=fractions, groups=groups),
-                    partial(plot_links, links=links, exposure=design.tested),
+                    partial(plot_links, links=links, unit=effect_unit(design)),
                 ),
                 f"Left: fractions by {groups.name}. Right: each fraction's link to {design.tested}, with bars of two "
                 "standard errors.",

@@ -7,12 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytowas.association.analysis import FDR
+from cytowas.errors import counted
 from cytowas.io.annotation import build_of
 from cytowas.report.page import Plot
-from cytowas.report.style import BLUE, GREY, INK, ORANGE, short, visible
+from cytowas.report.style import BLUE, GREY, INK, short, visible
 
 _GAP = 0.004
 _LABELS = 6
+_PALE = "#C8CCD0"
 
 
 def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
@@ -25,9 +27,9 @@ def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
     x = starts.to_numpy()[chromosome] + placed["pos"].to_numpy(float)
     y, hits = -np.log10(np.maximum(placed["p"].to_numpy(), 1e-300)), (placed["fdr"] < FDR).to_numpy()
     odd = chromosome % 2 == 1
-    for part, colour in ((~hits & ~odd, BLUE), (~hits & odd, GREY), (hits, ORANGE)):
+    for part, colour, size in ((~hits & ~odd, GREY, 2.6), (~hits & odd, _PALE, 2.6), (hits, BLUE, 4)):
         shown = np.flatnonzero(part)[visible(x[part], y[part], 600)]
-        ax.plot(x[shown], y[shown], "o", color=colour, markersize=2.6, markeredgewidth=0, rasterized=True)
+        ax.plot(x[shown], y[shown], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True)
     if hits.any():
         ax.axhline(y[hits].min(), color=INK, linestyle="--", linewidth=0.6)
     if "gene" in placed:
@@ -50,5 +52,7 @@ def manhattan(results: pd.DataFrame) -> list[Plot]:
     """The figure for a report, or nothing if no tested CpG has a position."""
     if "pos" not in results or not (results["pos"].notna() & results["p"].notna()).any():
         return []
-    caption = f"P-values along the genome. Hits at a false discovery rate of {FDR} are orange."
+    caption = f"P-values along the genome. Hits at a false discovery rate of {FDR} are blue."
+    if unplaced := (results["pos"].isna() & results["p"].notna()).sum():
+        caption += f" Not shown: {counted(unplaced, 'CpG')} with no position."
     return [Plot((partial(plot_manhattan, results=results),), caption, height=2.8)]

@@ -27,6 +27,15 @@ class Table:
         frame = self.frame.reset_index(drop=self.frame.index.name is None, allow_duplicates=True)
         return [list(map(str, frame.columns)), *([_cell(v) for v in row] for row in frame.itertuples(index=False))]
 
+    @property
+    def wordy(self) -> list[bool]:
+        """Which columns hold words, which line up on the left as the first column does."""
+        return [
+            position == 0
+            or 2 * sum(cell[:1].isalpha() for cell in cells) > sum(cell not in ("", "–") for cell in cells)
+            for position, (_, *cells) in enumerate(zip(*self.cells, strict=True))
+        ]
+
 
 @dataclass(frozen=True, eq=False)
 class Plot:
