@@ -6,6 +6,8 @@ it is estimated (:mod:`cytowas.numerics.link`). The covariates are V + x aᵀ.
 """
 
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,11 @@ from cytowas.errors import InputError, counted
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.decorrelation import decorrelated, typical_ratio
 from cytowas.model.design import Covariates, Design
-from cytowas.model.residual_space import find_residual_space
+from cytowas.model.residual_space import ResidualSpace, find_residual_space
 from cytowas.numerics import Floats
-from cytowas.numerics.link import estimate_link, without_signature
+from cytowas.numerics.faint import faint_direction, suspicion, weighted_residuals
+from cytowas.numerics.least_squares import fit_rows
+from cytowas.numerics.link import Link, estimate_link, without_signature
 from cytowas.numerics.moderation import fit_prior, moderate
 
 MOST_CPGS = 50_000
@@ -36,6 +40,17 @@ class Factors:
         return self.covariates.values.shape[1]
 
 
+class _Linked(NamedTuple):
+    """For the CpGs that were used, in units of each one's ``noise``."""
+
+    coefficients: Floats
+    """(cpgs, tested columns)."""
+    loadings: Floats
+    noise: Floats
+    links: list[Link]
+    """One for each tested column, as they are orthonormal here; none without factors."""
+
+
 def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = None) -> Factors:
     """Find the factors that the design leaves unexplained; by default as many as stand out from noise.
 
@@ -45,18 +60,20 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
     if groups := design.grouping:
         ratio = typical_ratio(training, design, groups)
         training, independent = decorrelated(training, design, groups, ratio)
-    vectors, fits, used, redundancy = find_residual_space(training.held(), independent, n_factors)
-    if vectors.shape[1] == 0:
+    training = training.held()
+    space = find_residual_space(training, independent, n_factors)
+    if not space.used.any():
+        if space.vectors.shape[1]:
+            raise InputError("The latent factors leave no CpG any residual variance. Ask for fewer --factors.")
+        return Factors(Covariates(pd.DataFrame(index=design.samples)), 0)
+    linked = _link(space, independent)
+    if n_factors is None and (wider := _with_faint_factor(training, independent, space, linked)):
+        space, linked = wider, _link(wider, independent)
+    (vectors, _, used, redundancy), (_, loadings, _, links) = space, linked
+    if not links:
         return Factors(Covariates(pd.DataFrame(index=design.samples)), int(used.sum()))
-    if not used.any():
-        raise InputError("The latent factors leave no CpG any residual variance. Ask for fewer --factors.")
 
-    variances, df = fits.rss[used] / fits.df[used], fits.df[used]
-    scaled = fits.coordinates[used] / np.sqrt(moderate(variances, df, fit_prior(variances, df))[0])[:, None]
-    loadings = scaled[:, -vectors.shape[1] :]
-    # The tested columns are orthonormal here, so each has a link of its own.
     tested = range(design.basis.shape[1])[-design.n_tested :]
-    links = [estimate_link(scaled[:, column], loadings) for column in tested]
     estimates = np.array([link.estimate for link in links])
     kept = without_signature(loadings, estimates) if n_factors is None else np.eye(vectors.shape[1])
     _explain(design, vectors.shape[1] - kept.shape[1], np.linalg.norm(estimates @ kept, axis=1).max())
@@ -72,6 +89,34 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
     names = [f"factor{i + 1}" for i in range(len(units))]
     values = pd.DataFrame(scores * units, design.samples, names)
     return Factors(Covariates(values, pd.DataFrame(error, names, names) if names else None), int(used.sum()))
+
+
+def _link(space: ResidualSpace, design: Design) -> _Linked:
+    fits, used, n_known = space.fits, space.used, design.basis.shape[1]
+    variances, df = fits.rss[used] / fits.df[used], fits.df[used]
+    noise = np.sqrt(moderate(variances, df, fit_prior(variances, df))[0])
+    scaled = fits.coordinates[used] / noise[:, None]
+    coefficients, loadings = scaled[:, n_known - design.n_tested : n_known], scaled[:, n_known:]
+    links = [estimate_link(column, loadings) for column in coefficients.T] if loadings.shape[1] else []
+    return _Linked(coefficients, loadings, noise, links)
+
+
+def _with_faint_factor(
+    training: BlockMatrix, design: Design, space: ResidualSpace, linked: _Linked
+) -> ResidualSpace | None:
+    """The space with one more factor, if the last tested column betrays one (:mod:`cytowas.numerics.faint`)."""
+    link = linked.links[-1].estimate if linked.links else np.empty(0)
+    weights = suspicion((linked.coefficients[:, -1] - linked.loadings @ link) / np.sqrt(1 + link @ link))
+    if weights is None:
+        return None
+    basis, used = np.hstack([design.basis, space.vectors]), training.select_rows(np.flatnonzero(space.used))
+    summed = used.sum(partial(weighted_residuals, basis=basis), 1 / linked.noise, weights)
+    if (direction := faint_direction(summed, weights, basis, space.redundancy)) is None:
+        return None
+    journal.note(f"One latent factor is too faint to stand out from noise, but closely follows {design.tested}.")
+    fits = training.stack(partial(fit_rows, basis=np.column_stack([basis, direction])))
+    vectors, usable = np.column_stack([space.vectors, direction]), space.used & (fits.rss > 0) & (fits.df > 0)
+    return space._replace(vectors=vectors, fits=fits, used=usable)
 
 
 def _explain(design: Design, n_dropped: int, link: float) -> None:
