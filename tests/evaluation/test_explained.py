@@ -63,4 +63,13 @@ def test_what_cannot_be_measured_is_left_out_with_a_note(cohort):
     assert small.explained is small.explained_tests is None
     assert any("too few to measure" in note for note in small.notes)
     assert markers.explained is None
-    assert any("besides their markers" in note for note in markers.notes)
+    assert any("only the panels' markers" in note for note in markers.notes)
+
+
+def test_on_real_blood_a_whole_reference_explains_more_than_a_tenth_of_it(validation_data):
+    folder = validation_data / "cohorts/arthritis-100"
+    whole = cytowas.load_panel(folder / "reference.csv.gz")
+    result = cytowas.evaluate_panel([whole, whole.means.iloc[::10]], betas=folder / "betas.csv.gz", permutations=19)
+    assert result.explained_tests["cpgs"].item() == 3000
+    assert result.explained_tests["share"].item() > 0.5
+    assert any("compared at their markers" in note for note in result.notes)

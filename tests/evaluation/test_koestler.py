@@ -50,6 +50,8 @@ def test_false_positives_follow_dissimilarity_and_the_panels_error():
     rates = koestler_null.summarise(studies).pivot_table("false_positive_rate", "dissimilarity", "adjustment")
     np.testing.assert_allclose(rates["true fractions"], 0.05, atol=0.012)
     assert (rates["no adjustment"].diff().dropna() > 0.1).all()
+    excess = koestler_null.summarise(studies).pivot_table("excess", "dissimilarity", "adjustment")
+    np.testing.assert_allclose(excess, rates.sub(rates["true fractions"], axis=0), atol=1e-12)
     far = rates.loc[0.3]
     assert far["true fractions"] < far["close"] < far["rough"] - 0.1 < far["no adjustment"] - 0.2
 

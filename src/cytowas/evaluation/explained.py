@@ -20,6 +20,8 @@ from cytowas.selection.assessment import all_markers
 
 MOST_SWAPS = 999
 _TESTED_CPGS, _FEWEST_CPGS, _SPARE_SAMPLES = 5_000, 20, 3
+# A matrix of markers alone is taken for an extract, not a cohort, below this many CpGs.
+_EXTRACT = 1_000
 _TIE = 1e-10
 
 
@@ -41,8 +43,8 @@ def explained_variance(
     if not compositions:
         return None
     names = base_names(matrix.cpgs)
-    if np.sum(~names.isin(all_markers([found.panel for found in compositions]))) < _FEWEST_CPGS:
-        journal.note(f"Measuring the variance that fractions explain takes {_FEWEST_CPGS} CpGs besides their markers.")
+    if len(names) < _EXTRACT and names.isin(all_markers([found.panel for found in compositions])).all():
+        journal.note("The matrix has only the panels' markers, so the variance that they explain was not measured.")
         return None
     complete = np.all([found.fractions.notna().all(axis=1) for found in compositions], axis=0)
     # In the order of their names, so that the swaps do not depend on the columns' order.
@@ -56,16 +58,16 @@ def explained_variance(
 
     rng, rows = np.random.default_rng(seed), {}
     for a, b in combinations(compositions, 2):
-        # A panel fits its own markers by construction.
-        others = np.flatnonzero(~names.isin(all_markers([a.panel, b.panel])) & np.isfinite(r2).all(axis=1))
+        pair_names, varying = f"{a.panel.name} and {b.panel.name}", np.isfinite(r2).all(axis=1)
         sides = fractions[a.panel.name], fractions[b.panel.name]
         first, second = map(summed, sides, common_types(*(list(side) for side in sides)))
-        if len(others) < _FEWEST_CPGS or first.shape[1] < 2:
-            journal.note(
-                f"Did not compare the variance that {a.panel.name} and {b.panel.name} explain: that takes "
-                f"{_FEWEST_CPGS} CpGs besides their markers, and two cell types in common."
-            )
+        if varying.sum() < _FEWEST_CPGS or first.shape[1] < 2:
+            journal.note(f"Did not compare what {pair_names} explain: they share too few cell types or CpGs.")
             continue
+        others = np.flatnonzero(varying & ~names.isin(all_markers([a.panel, b.panel])))
+        if len(others) < _FEWEST_CPGS:
+            journal.warn(f"The variance that {pair_names} explain was compared at their markers, which each fits best.")
+            others = np.flatnonzero(varying)
         kept = first.columns.drop((first + second).mean().idxmax())
         pair = first[kept].to_numpy(), second[kept].to_numpy()
         rows[a.panel.name, b.panel.name] = _compare(betas.select_rows(others), *pair, swaps, rng)

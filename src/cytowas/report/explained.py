@@ -1,6 +1,5 @@
 """The variance that panels' fractions explain, as a section of a report."""
 
-
 import pandas as pd
 
 from cytowas.errors import counted
@@ -21,7 +20,8 @@ def explained_section(explained: Explained) -> Section:
     if (comparisons := explained.comparisons) is not None:
         headings = ["First", "Second", "CpGs", "Share where the first explains more", "Mean difference in R²", "p"]
         caption = (
-            "On the cell types that both panels give, and without their own markers. The two-sided p is from "
+            "On the cell types that both panels give, and without their own markers unless a warning says "
+            "so. The two-sided p is from "
             f"{counted(explained.swaps, 'random swap')} of each sample's two sets of fractions."
         )
         parts.append(Table(comparisons.set_axis(headings, axis=1), caption))

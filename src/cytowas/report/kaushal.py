@@ -82,7 +82,8 @@ def _labels(rows: pd.DataFrame) -> pd.Series:
 
 def _interval(rows: pd.DataFrame, *columns: str) -> list[str]:
     figures = rows[list(columns)].to_numpy()
-    return ["–" if np.isnan(middle) else f"{middle:.3f} ({low:.3f}, {high:.3f})" for middle, low, high in figures]
+    texts = ("–" if np.isnan(row[0]) else "{:.3f}\u00a0({:.3f},\u00a0{:.3f})".format(*row) for row in figures)
+    return [text.replace("1.000", "1").replace("0.000", "0").replace("0.", ".") for text in texts]
 
 
 def _setting(rows: pd.DataFrame) -> pd.DataFrame:

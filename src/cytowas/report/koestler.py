@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytowas.evaluation.papers.koestler_null import DEPARTURE, LEVEL
+from cytowas.evaluation.papers.koestler_null import DEPARTURE, LEVEL, TRUE, UNADJUSTED
 from cytowas.evaluation.papers.koestler_panels import PUBLISHED_RMSE, Validated
 from cytowas.methods import Statement
 from cytowas.report.page import Page, Plot, Section, Table
@@ -68,12 +68,26 @@ def _null_section(table: pd.DataFrame) -> Section:
     ]
     wide = 100 * table.pivot_table("false_positive_rate", ["per_group", "dissimilarity"], "adjustment", sort=False)
     wide = wide.map("{:.1f}".format).rename_axis(["Per group", "Dissimilarity"]).reset_index()
+    wide["Dissimilarity"] = wide["Dissimilarity"].map("{:g}".format)
+    furthest = table[table["dissimilarity"] == table["dissimilarity"].max()]
+    excess = "The panels alone, at the largest dissimilarity, with one Monte-Carlo error either side."
+    plots.append(Plot((partial(_plot_excess, table=furthest),), excess, 2.8))
     text = (
         "Two simulated groups differ only in their cell composition, by the Euclidean distance between their "
         f"fractions. A panel's estimates are the true fractions plus normal errors of its held-out RMSE. {DEPARTURE}"
     )
     caption = f"The percentage of CpGs with p < 0.05: means of {table['studies'].min():,} studies."
     return Section("False positives", [text, *plots, Table(wide, caption)])
+
+
+def _plot_excess(ax: Axes, table: pd.DataFrame) -> None:
+    panels = table[~table["adjustment"].isin([UNADJUSTED, TRUE])].sort_values("per_group", kind="stable")
+    lines = panels.groupby("adjustment", sort=False)
+    for (name, rows), colour in zip(lines, colours(lines.ngroups), strict=True):
+        excess, error = 100 * rows["excess"], 100 * rows["excess_se"].fillna(0)
+        ax.errorbar(rows["per_group"], excess, error, marker=".", color=colour, label=short(name))
+    ax.set(xlabel="Samples in each group", ylabel="Over true fractions (points)")
+    ax.legend(fontsize=8)
 
 
 def _plot_sweep(ax: Axes, sizes: pd.DataFrame) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cytowas.errors import counted
 from cytowas.evaluation.explained import Explained
@@ -50,8 +50,9 @@ def _plot_sds(ax: Axes, sds: pd.DataFrame) -> None:
 
 def _plain_ticks(ax: Axes, which: str) -> None:
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-    axis.set_minor_formatter(LogFormatter(labelOnlyBase=False))
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def power_page(goal: Goal, sizes: pd.DataFrame, residuals: Residuals | None, explained: Explained | None) -> Page:

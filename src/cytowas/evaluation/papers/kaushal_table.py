@@ -52,11 +52,12 @@ _CAUSES = {
     "refactor/cytowas": "The exposure is not regressed out, so components adjust for confounding or absorb "
     "true effects",
     "reffree-ewas/paper": "The magnified residuals vary widely between data sets and resamples",
-    "reffree-ewas/cytowas": "It tests the estimate itself and does not magnify residuals, which keeps its power",
+    "reffree-ewas/cytowas": "Residuals are not magnified, which keeps its power; the random-matrix rule can miss a "
+    "factor that loads equally on all CpGs",
     "reffree-cellmix/paper": "Proportions learnt on beta values leave a share of the confounding that turns on the "
     "reading and the iterations",
-    "reffree-cellmix/cytowas": "K is chosen by deviance and the fit runs to convergence, so the proportions remove "
-    "more confounding, and may absorb true effects",
+    "reffree-cellmix/cytowas": "Run to convergence, some proportions follow the true effects; adjusting for them "
+    "shifts every other CpG",
     "ewasher/paper": "Another mixed-model engine, on the few CpGs that pass the filter on the mean",
     "ewasher/cytowas": "Another mixed-model engine, on the M-values of the few CpGs that pass the filter on the mean",
 }

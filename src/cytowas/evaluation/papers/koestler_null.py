@@ -85,9 +85,12 @@ def run_null(
 
 
 def summarise(studies: pd.DataFrame) -> pd.DataFrame:
-    """The mean ``false_positive_rate`` and its Monte-Carlo ``se``, by size, dissimilarity and adjustment."""
-    rates = studies.groupby(["per_group", "dissimilarity", "adjustment"], sort=False)["false_positive_rate"]
-    return rates.agg(studies="size", false_positive_rate="mean", se="sem").reset_index()
+    """By size, dissimilarity and adjustment: the mean rate, and its ``excess`` over that with true fractions."""
+    setting, rate = ["per_group", "dissimilarity"], studies["false_positive_rate"]
+    with_truth = studies.assign(true=rate.where(studies["adjustment"] == TRUE)).groupby([*setting, "study"])["true"]
+    cells = studies.assign(excess=rate - with_truth.transform("max")).groupby([*setting, "adjustment"], sort=False)
+    rates = cells["false_positive_rate"].agg(studies="size", false_positive_rate="mean", se="sem")
+    return rates.join(cells["excess"].agg(excess="mean", excess_se="sem")).reset_index()
 
 
 def _analyse(model: NullModel, case: Record, names: Sequence[str]) -> list[Record]:
