@@ -67,6 +67,12 @@ def test_it_is_an_error_when_nothing_can_run(compare):
         compare(correct="houseman,minfi")
 
 
+@pytest.mark.parametrize("correct", ["auto", "auto,none"])
+def test_a_joint_test_is_refused(correct, study):
+    with pytest.raises(InputError, match="compare can take only one coefficient"):
+        cytowas.compare(study.betas, study.samples, "~ ns(age, 3)", correct=correct)
+
+
 def test_a_tiny_study_keeps_the_rows_that_it_can(study):
     result = cytowas.compare(study.betas.iloc[:1200:3, :12], study.samples, MODEL, panel="blood6-450k")
     assert "too few for EWASher" in result.summary.loc["ewasher", "reason"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cytowas.api.result import Result, running
-from cytowas.association.inputs import Controls, read_study
+from cytowas.association.inputs import Controls, read_study, require_one_coefficient
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_corrections
@@ -186,4 +186,5 @@ def compare(
             raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
         check_count("rounds", rounds or None, _FEWEST_ROUNDS)
         study = read_study(names, **without(given, "correct", "against", "rounds", *RESOURCES))
+        require_one_coefficient(study.design, "compare")
         return CompareResult(run, compare_corrections(study, names, against, rounds))

@@ -11,7 +11,7 @@ from cytowas.api.result import Result, running
 from cytowas.association import exports
 from cytowas.association.analysis import FDR, Analysis, analyse
 from cytowas.association.cell_specific import CellSpecific, cell_specific_effects
-from cytowas.association.inputs import Controls, read_study
+from cytowas.association.inputs import Controls, read_study, require_one_coefficient
 from cytowas.association.needs import require_room
 from cytowas.association.settings import FOR_ANY_DESIGN, check_used
 from cytowas.association.study import Study
@@ -295,12 +295,10 @@ def ewas(
         if cell_specific:
             check_used("--cell-specific", FOR_ANY_DESIGN, [correct])
         study = read_study([correct], **without(given, "correct", "cell_specific", "export", *RESOURCES))
-        if study.design.n_tested > 1 and (cell_specific or {"metal", "catalog"} & set(wanted)):
-            raise InputError(
-                "Cell-specific effects and exports for meta-analysis need one coefficient, and "
-                f'{study.design.tested} has several. Name it, as in --test "{study.design.columns.columns[-1]}".'
-            )
+        if {"metal", "catalog"} & set(wanted):
+            require_one_coefficient(study.design, "an export for meta-analysis")
         if cell_specific:
+            require_one_coefficient(study.design, "--cell-specific")
             require_room(study.matrix.shape, study.design.columns.shape[1], [correct], _USUAL_CELL_TYPES)
         analysis, within = analyse(study, correct), None
         if cell_specific:

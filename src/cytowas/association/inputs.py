@@ -29,6 +29,7 @@ from cytowas.io.sheets import sheet_for
 from cytowas.io.tables import read_table
 from cytowas.io.text import is_number
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.model.design import Design
 from cytowas.model.formula import build_design
 from cytowas.model.subset import select_samples
 from cytowas.options import Correct, Method, PValues, Scale, Values, check_choice, check_count
@@ -112,11 +113,8 @@ def read_study(
     sheet = sheet.drop(_empty_samples(matrix.select_samples(sheet.index)))
     sheet = sheet if subset is None else select_samples(sheet, subset)
     design = build_design(model, sheet, test, baseline=baseline, group=group)
-    if design.n_tested > 1 and (len(corrections) > 1 or corrections[0] not in FOR_ANY_DESIGN):
-        raise InputError(
-            f"{design.tested} has {design.n_tested} coefficients, but {listing(corrections, 20)} can test only one. "
-            f'Name it, as in --test "{design.columns.columns[-1]}", or run ewas with {listing(FOR_ANY_DESIGN, 9)}.'
-        )
+    if single := [name for name in corrections if name not in FOR_ANY_DESIGN]:
+        require_one_coefficient(design, listing(single, 20))
     require_room((len(matrix.cpgs), len(design.samples)), design.columns.shape[1], corrections)
     jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
     journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
@@ -136,6 +134,15 @@ def read_study(
         winsorise,
         None if fractions is None else _read_fractions(fractions, matrix.samples).reindex(design.samples),
     )
+
+
+def require_one_coefficient(design: Design, user: str) -> None:
+    """Refuse a joint test, for a command, correction or option that cannot take one."""
+    if design.n_tested > 1:
+        raise InputError(
+            f"{design.tested} has {design.n_tested} coefficients, but {user} can take only one coefficient. Name it, "
+            f'as in --test "{design.columns.columns[-1]}". For a joint test, run ewas with the default options.'
+        )
 
 
 def _empty_samples(matrix: BlockMatrix) -> pd.Index:
