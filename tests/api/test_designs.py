@@ -68,6 +68,24 @@ def test_defences_against_outliers_gain_power_and_keep_the_level():
         assert 0.035 < small[500:].mean() < 0.065
 
 
+def test_tied_values_make_no_robust_hits():
+    rng = np.random.default_rng(0)
+    depth = 5 + rng.poisson(12, (2000, 20))
+    betas = pd.DataFrame(rng.binomial(depth, rng.uniform(0.005, 0.15, (2000, 1))) / depth).add_prefix("S")
+    samples = pd.DataFrame({"case": np.arange(20) % 2, "dose": rng.normal(size=20)}, betas.columns)
+    assert cytowas.ewas(betas, samples, "~ case + dose", correct="none", robust=True).hits.empty
+
+
+def test_ewasher_skips_a_cpg_that_winsorising_makes_constant(study):
+    betas = study.betas.copy()
+    betas.iloc[-1] = [0.9] + [0.5] * (betas.shape[1] - 1)
+    results = cytowas.ewas(
+        betas, study.samples, "~ case", correct="ewasher", scale="m", winsorise=0.1, factors=1
+    ).results
+    assert np.isnan(results["p"].iloc[-1])
+    assert results["p"].count() > 100
+
+
 def test_winsorising_clips_each_cpg_at_its_quantiles(study):
     betas = study.betas.mask(np.random.default_rng(0).random(study.betas.shape) < 0.1)
     clipped = betas.clip(betas.quantile(0.05, axis=1), betas.quantile(0.95, axis=1), axis=0)
@@ -118,6 +136,14 @@ def test_subset_equals_the_smaller_study(study):
     assert result.counts["samples_outside_subset"] == 60 - len(kept)
 
 
+def test_a_covariate_may_lose_its_baseline_with_the_samples_that_lack_fractions(study):
+    samples = study.samples.assign(centre=np.resize(["a", "b", "c"], len(study.samples)))
+    options = {"fractions": study.fractions[samples["centre"] != "a"], "correct": "reference"}
+    whole = cytowas.ewas(study.betas, samples, "~ case + centre", **options)
+    subset = cytowas.ewas(study.betas, samples, "~ case + centre", subset="centre != 'a'", **options)
+    pd.testing.assert_frame_equal(whole.results, subset.results)
+
+
 def test_cell_specific_equals_celldmc(validation_data):
     folder = validation_data / "expected/hnscc"
     inputs = read(folder, "input_beta.csv.gz").dropna(), folder / "input_samples.csv.gz", "~ case + age"
@@ -142,6 +168,23 @@ def test_cell_specific_finds_the_type_unclipped_and_marks_rare_ones():
     assert within["effect"][-20:].mean() == pytest.approx(1.2, abs=0.05)
     assert 0.03 < (within["p"][:-20] < 0.05).mean() < 0.07
     assert "little power" in result.to_html()
+
+
+@pytest.mark.parametrize(
+    ("model", "test", "effect"),
+    [
+        ("~ smoking", "quitting = smoking[ex] - smoking[current]", 0),
+        ("~ smoking", "smoking[ex]", 1.2),
+        ("~ ever * case", "ever:case", 0),
+        ("~ case * ever", "case:ever", 0),
+    ],
+)
+def test_cell_specific_effects_of_related_columns_do_not_leak_into_the_test(model, test, effect):
+    study = cytowas.simulate_blood(300, n_cpgs=700, affected=0, seed=4)
+    samples = study.samples.assign(smoking=["never", "ex", "current"] * 100, ever=[0, 1, 1] * 100)
+    betas = 0.5 * study.betas[-50:] + 1.2 * study.fractions["Mono"] * samples["ever"]
+    result = cytowas.ewas(betas, samples, model, test=test, cell_specific=True, fractions=study.fractions, **LIMMA)
+    assert result.cell_specific.query("cell_type == 'Mono'")["effect"].mean() == pytest.approx(effect, abs=0.05)
 
 
 def test_empirical_null_is_not_fooled_by_real_signal():

@@ -93,7 +93,7 @@ def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
     if (tests := adjustment.tests) is None:
         return associate(study, design, record=True)
     _record(study, design, fit_linear(study.outcome, design))
-    slope = 1.0 if study.scale == "beta" else study.betas.stack(_beta_per_m)
+    slope = 1.0 if study.scale == "beta" else study.beta_outcome.stack(_beta_per_m)
     return Association(_tabulate(tests, tests.effect * slope, study.matrix.cpgs), design)
 
 
@@ -105,9 +105,7 @@ def associate(study: Study, design: Design, record: bool = False) -> Association
     tests = run_tests(fitted, design, fit, study.p_values, study.seed)
     on_betas = fit
     if study.scale != "beta":
-        on_betas = fit_design(
-            on_scale(study.outcome, "beta") if study.winsorise else study.betas, design, study.p_values, study.robust
-        )[1]
+        on_betas = fit_design(study.beta_outcome, design, study.p_values, study.robust)[1]
     table = _tabulate(_as_reported(tests, fit, design), _size(on_betas, design), study.matrix.cpgs)
     if design.n_tested > 1:
         table["f"] = tests.f

@@ -1,5 +1,6 @@
 """The exposure's effect within each cell type, from its interactions with the fractions (CellDMC)."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -88,14 +89,15 @@ def _interaction_design(design: Design, fractions: pd.DataFrame) -> tuple[Design
         fractions = fractions.div(totals, axis=0).dropna()
     known = design.columns.loc[fractions.index]
     # The fractions' sum stands in for the intercept, and for the commonest type.
-    main = [
-        fractions.sum(axis=1).rename("Intercept"),
-        known.iloc[:, 1:-1],
-        fractions.drop(columns=fractions.mean().idxmax()),
-    ]
+    others = fractions.drop(columns=fractions.mean().idxmax())
+    main = [fractions.sum(axis=1).rename("Intercept"), known.iloc[:, 1:-1], others]
     common = fractions.loc[:, fractions.mean() >= _RAREST]
-    interactions = common.mul(known.iloc[:, -1], axis=0).add_suffix(f" × {design.tested}")
-    columns = pd.concat([*main, interactions], axis=1)
+
+    def times(types: pd.DataFrame, column: str) -> pd.DataFrame:
+        return types.mul(known[column], axis=0).add_suffix(f" × {column}")
+
+    related = [times(others.filter(common.columns), column) for column in _related_columns(design)]
+    columns = pd.concat([*main, *related, times(common, known.columns[-1])], axis=1)
     first = columns.shape[1] - common.shape[1]
     kept = np.array(
         independent_columns(columns.to_numpy(float)) if len(columns) > columns.shape[1] else range(columns.shape[1])
@@ -108,6 +110,18 @@ def _interaction_design(design: Design, fractions: pd.DataFrame) -> tuple[Design
     if len(rare := fractions.columns.difference(estimable, sort=False)):
         journal.warn(f"No cell-specific effects for {listing(rare, 20)}: too rare to estimate.")
     return replace(design, columns=columns.iloc[:, kept], n_tested=len(estimable)).checked(), estimable
+
+
+def _related_columns(design: Design) -> pd.Index:
+    """The exposure's other levels and terms, and the variables that it interacts with.
+
+    They need effects within cell types too, or theirs would pass for the tested column's.
+    """
+    names = design.columns.columns[1:]
+    if design.variable is None:
+        return names[:0]
+    own = names[names.str.contains(rf"(?:^|[:(]){re.escape(str(design.variable.name))}(?:$|[:,)\[]| ?\*)")]
+    return names[:-1].intersection([*own, *(part for name in own for part in name.split(":"))], sort=False)
 
 
 def _with_last(design: Design, position: int) -> Design:

@@ -53,6 +53,11 @@ class Study:
         return values.transform(partial(winsorised, share=self.winsorise)) if self.winsorise else values
 
     @cached_property
+    def beta_outcome(self) -> BlockMatrix:
+        """The outcome as beta values: winsorised if it is, and otherwise as they were given."""
+        return on_scale(self.outcome, "beta") if self.winsorise else self.betas
+
+    @cached_property
     def variation(self) -> Variation:
         """The passes over the outcome that corrections of this study share."""
         return Variation(self.outcome, self.design, self.seed)
@@ -60,7 +65,7 @@ class Study:
     @cached_property
     def beta_variation(self) -> Variation:
         """The same, for corrections that are defined on beta values."""
-        return self.variation if self.scale == "beta" else Variation(self.betas, self.design, self.seed)
+        return self.variation if self.scale == "beta" else Variation(self.beta_outcome, self.design, self.seed)
 
 
 @dataclass(frozen=True, eq=False)

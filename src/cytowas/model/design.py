@@ -95,9 +95,10 @@ class Design:
             names = dict(zip(covariates.values.columns, added.columns, strict=True))
             error = error.rename(index=names, columns=names)
         known = self.columns[added.notna().all(axis=1)]
-        # Leaving samples out can empty a group.
+        # Leaving samples out can empty a covariate's level, or its baseline.
         others, tested = known.iloc[:, : -self.n_tested], known.iloc[:, -self.n_tested :]
-        columns = pd.concat([others.loc[:, others.any().to_numpy()], added.loc[known.index], tested], axis=1)
+        others = others.iloc[:, independent_columns(others.to_numpy(float))]
+        columns = pd.concat([others, added.loc[known.index], tested], axis=1)
         return replace(self, columns=columns, link_error=self.link_error if error is None else error).checked()
 
     def checked(self) -> Self:

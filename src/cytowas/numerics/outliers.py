@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cytowas.numerics import Floats
+from cytowas.numerics import Floats, Integers
 from cytowas.numerics.least_squares import RowFits, fit_rows
 from cytowas.numerics.weighted import HUBER, fit_huber
 
@@ -36,7 +36,9 @@ def pseudo_observations(block: Floats, basis: Floats) -> Floats:
     fits, pseudo = fit_rows(block, basis), block.copy()
     for rows in _pieces(fits, block):
         huber = fit_huber(block[rows], basis, _ROUNDS)
-        fitted, limit = huber.coefficients @ basis.T, HUBER * huber.scale[:, None]
+        # Where many values are tied, as at 0 in sequencing, the fit meets them and its scale falls towards 0.
+        scale = np.maximum(huber.scale, _step_from_ties(block[rows], fits.n[rows]))
+        fitted, limit = huber.coefficients @ basis.T, HUBER * scale[:, None]
         residuals, n = block[rows] - fitted, fits.n[rows]
         unclipped = np.maximum((np.abs(residuals) <= limit).sum(axis=1), 1) / n
         stretch = (1 + basis.shape[1] / n * (1 - unclipped) / unclipped) / unclipped
@@ -51,6 +53,15 @@ def winsorised(block: Floats, share: float) -> Floats:
     below, above = (np.take_along_axis(ordered, rank.astype(int), axis=1) for rank in (np.floor(ranks), np.ceil(ranks)))
     limits = below + (above - below) * (ranks % 1)
     return np.clip(block, limits[:, :1], limits[:, 1:])
+
+
+def _step_from_ties(rows: Floats, n: Integers) -> Floats:
+    """How far the nearest other value is from one that a quarter of a row's ``n`` values share; else 0."""
+    # So long a run of sorted values covers one of these ranks.
+    candidates = np.take_along_axis(np.sort(rows, axis=1), n[:, None] * np.array([1, 3, 5, 7]) // 8, axis=1)
+    distances = np.abs(rows[:, None] - candidates[..., None])
+    shared = (distances == 0).sum(axis=2) >= np.maximum(n / 4, 2)[:, None]
+    return (shared * distances.min(axis=2, where=distances > 0, initial=np.inf)).max(axis=1)
 
 
 def _pieces(fits: RowFits, block: Floats) -> list[np.ndarray]:
