@@ -18,6 +18,7 @@ from cytowas.io.text import MISSING
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
+from cytowas.model.columns import find_column
 from cytowas.model.formula import build_design
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 from cytowas.preprocessing.batch_check import BatchCheck, check_batches
@@ -146,14 +147,12 @@ def combat(
 
 def _batches(sheet: pd.DataFrame, name: str) -> pd.Series:
     """Each sample's batch as text. Samples without one are left out."""
-    found = [name] if name in sheet else [column for column in sheet if column.casefold() == name.casefold()]
-    if len(found) != 1:
-        raise InputError(f"The batch {name} is not a column of the sample sheet ({listing(sheet.columns, 20)}).")
-    labels = sheet[found[0]].convert_dtypes().astype(str).str.strip()
+    column = find_column(name, list(sheet.columns), "--batch")
+    labels = sheet[column].convert_dtypes().astype(str).str.strip()
     lacking = labels.index[labels.isna() | labels.isin(MISSING)]
     journal.count("samples_without_batch", len(lacking))
     if len(lacking) == len(labels):
-        raise InputError(f"The column {found[0]} is empty, so it names no batches.")
+        raise InputError(f"The column {column} is empty, so it names no batches.")
     if len(lacking):
-        journal.warn(f"Left out {counted(len(lacking), 'sample')} with no {found[0]}: {listing(lacking)}.")
+        journal.warn(f"Left out {counted(len(lacking), 'sample')} with no {column}: {listing(lacking)}.")
     return labels.drop(lacking)

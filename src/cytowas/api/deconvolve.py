@@ -105,7 +105,7 @@ def deconvolve(
     Parameters
     ----------
     betas
-        CpGs × samples: a data frame, or a CSV, TSV or Parquet file. Each sample is fitted on the
+        CpGs × samples: a data frame, an AnnData, a file or a store. Each sample is fitted on the
         markers that it has, so one sample never changes another's fractions.
     panel
         ``"auto"`` for the embedded six-type blood panel that suits the array, a catalogue name, a

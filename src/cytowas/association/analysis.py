@@ -23,6 +23,7 @@ from cytowas.numerics import Floats
 from cytowas.numerics.empirical_null import EmpiricalNull, fit_empirical_null
 from cytowas.numerics.outliers import winsorised
 from cytowas.numerics.significance import benjamini_hochberg, inflation
+from cytowas.numerics.weighted import row_means
 from cytowas.options import Correct
 
 FDR = 0.05
@@ -129,7 +130,7 @@ def _size(fit: LinearFit, design: Design) -> Floats:
 
 def _beta_per_m(betas: Floats) -> Floats:
     """Each CpG's mean slope of the beta value on the M-value."""
-    return np.log(2) * np.nansum(betas * (1 - betas), axis=1) / np.maximum(np.isfinite(betas).sum(axis=1), 1)
+    return np.log(2) * row_means(betas * (1 - betas))[:, 0]
 
 
 def _tabulate(tests: Tests, delta_beta: Floats, cpgs: pd.Index) -> pd.DataFrame:

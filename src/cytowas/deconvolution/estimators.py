@@ -15,7 +15,7 @@ from cytowas.methods import Citation, Statement
 from cytowas.numerics import Floats
 from cytowas.numerics.weighted import (
     bisquare_weights,
-    huber_regression,
+    fit_huber,
     huber_weights,
     observed_grams,
     robust_scale,
@@ -48,9 +48,9 @@ def rpc(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats
     """Huber regression with an intercept, clipped at 0 and scaled to sum to 1."""
     design = np.column_stack([means, np.ones(len(means))])
     if precision is None:
-        return shares(huber_regression(betas, design, rounds=50)[:, :-1])
+        return shares(fit_huber(betas, design, rounds=50).coefficients[:, :-1])
     whitened = ((sample * root, design * root[:, None]) for sample, root in zip(betas, np.sqrt(precision), strict=True))
-    return shares(np.vstack([huber_regression(y[None], x, rounds=50) for y, x in whitened])[:, :-1])
+    return shares(np.vstack([fit_huber(y[None], x, rounds=50).coefficients for y, x in whitened])[:, :-1])
 
 
 def cbs(betas: Floats, means: Floats, precision: Floats | None = None) -> Floats:

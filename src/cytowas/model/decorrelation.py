@@ -11,6 +11,7 @@ from cytowas.model.design import Design
 from cytowas.numerics import Floats
 from cytowas.numerics.grouped import Groups
 from cytowas.numerics.least_squares import residualise
+from cytowas.numerics.weighted import row_means
 
 _CPGS = 4000
 _ROUNDS = 5
@@ -45,8 +46,7 @@ def decorrelated(matrix: BlockMatrix, design: Design, groups: Groups, ratio: flo
 
 def _whiten(block: Floats, groups: Groups, ratio: float) -> Floats:
     # Centring first keeps a missing value from changing how much of the CpG's level its group loses.
-    level = np.nansum(block, axis=1, keepdims=True) / np.maximum(np.isfinite(block).sum(axis=1, keepdims=True), 1)
-    return groups.power(block - level, ratio, -0.5)
+    return groups.power(block - row_means(block), ratio, -0.5)
 
 
 def _whitened(design: Design, groups: Groups, ratio: float) -> Design:

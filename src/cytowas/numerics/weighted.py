@@ -20,6 +20,17 @@ def split_missing(rows: Floats) -> tuple[Floats, Flags]:
     return (rows if observed.all() else np.where(observed, rows, 0.0)), observed
 
 
+def row_means(rows: Floats) -> Floats:
+    """Each row's mean over the values that it has, or 0 if it has none: (responses, 1)."""
+    values, observed = split_missing(rows)
+    return values.sum(axis=1, keepdims=True) / np.maximum(observed.sum(axis=1, keepdims=True), 1)
+
+
+def filled_deviations(rows: Floats) -> Floats:
+    """Each row about its mean, which also stands in for its missing values."""
+    return split_missing(rows - row_means(rows))[0]
+
+
 def weighted_grams(design: Floats, weights: Floats | Flags) -> Floats:
     """XᵀWX for each row of ``weights``, as one matrix product: (responses, terms, terms)."""
     terms = design.shape[1]
@@ -91,8 +102,3 @@ def fit_huber(rows: Floats, design: Floats, rounds: int) -> HuberFit:
             break
         moving, values, observed, residuals = moving[going], values[going], observed[going], residuals[going]
     return fit
-
-
-def huber_regression(rows: Floats, design: Floats, rounds: int) -> Floats:
-    """The coefficients of :func:`fit_huber`."""
-    return fit_huber(rows, design, rounds).coefficients

@@ -11,8 +11,8 @@ from cytowas.errors import InputError
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.design import Design
 from cytowas.model.variation import Variation
-from cytowas.numerics import Floats
-from cytowas.numerics.groups import Groups
+from cytowas.numerics.one_way import OneWay
+from cytowas.numerics.weighted import filled_deviations
 
 LEVEL = 0.05
 _TECHNICAL = re.compile(r"(sample[ ._])?plate([ ._]?id)?|batch|chip", re.IGNORECASE)
@@ -52,7 +52,7 @@ def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | No
     if labels.empty or len(labels) < _FEWEST_SAMPLES:
         return None
     intercept = Design(pd.DataFrame({"Intercept": 1.0}, matrix.samples))
-    variation = Variation(matrix.thinned(_MOST_CPGS).transform(_centred).held(), intercept)
+    variation = Variation(matrix.thinned(_MOST_CPGS).transform(filled_deviations).held(), intercept)
     try:
         count = min(variation.count("random-matrix"), _MOST_COMPONENTS, len(labels) - 1)
         vectors = variation.residual_vectors(max(count, 2))
@@ -64,7 +64,7 @@ def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | No
     for variable, column in labels.items():
         membership = pd.get_dummies(column.dropna()).to_numpy(float).T
         between, within = len(membership) - 1, membership.shape[1] - len(membership)
-        f = Groups(vectors[column.notna()].T, membership).f
+        f = OneWay(vectors[column.notna()].T, membership).f
         test = {
             "component": names,
             "variance": variances / np.trace(variation.gram),
@@ -75,10 +75,3 @@ def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | No
         tests.append(pd.DataFrame(test).head(count))
     scores = pd.DataFrame(vectors * np.sqrt(np.maximum(variances, 0)), matrix.samples, names).iloc[:, :2]
     return BatchCheck(scores, labels, pd.concat(tests, ignore_index=True))
-
-
-def _centred(block: Floats) -> Floats:
-    """Each CpG about its mean, which also stands in for its missing values."""
-    seen = ~np.isnan(block)
-    means = block.sum(axis=1, where=seen, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-    return np.where(seen, block - means, 0.0)

@@ -14,7 +14,7 @@ from cytowas.deconvolution.estimators import shares
 from cytowas.deconvolution.fitting import fit_with_noise
 from cytowas.deconvolution.panel import Panel
 from cytowas.numerics import Floats, Integers
-from cytowas.numerics.groups import Groups
+from cytowas.numerics.one_way import OneWay
 from cytowas.selection.folds import held_out
 from cytowas.selection.purified import Purified
 from cytowas.selection.ranked import largest, marker_betas, scan
@@ -86,7 +86,7 @@ def covariance_panel(
     return replace(panel, noise=pd.DataFrame(noise, panel.means.index, columns)), tuning
 
 
-def _separation(groups: Groups) -> Floats:
+def _separation(groups: OneWay) -> Floats:
     """(CpGs, 2 × types), in SDs: each type's distance from the mean of the rest, and from the nearest other type.
 
     The first alone would fill a T-cell subset's share with markers of all T cells.
@@ -107,7 +107,7 @@ def _in_turn(scores: Floats, n: int) -> Integers:
 
 
 def _ranked(betas: Floats, codes: Integers, n: int) -> tuple[Integers, Floats]:
-    groups = Groups(betas, np.eye(codes.max() + 1)[codes].T)
+    groups = OneWay(betas, np.eye(codes.max() + 1)[codes].T)
     rows = _in_turn(_separation(groups), n)
     return rows, groups.means.T[rows]
 

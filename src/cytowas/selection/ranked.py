@@ -12,7 +12,7 @@ from cytowas.deconvolution.estimators import ARYEE_2014, HOUSEMAN_2012
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, listing
 from cytowas.numerics import Floats, Integers
-from cytowas.numerics.groups import Groups
+from cytowas.numerics.one_way import OneWay
 from cytowas.selection.purified import Purified
 
 R = TypeVar("R")
@@ -20,11 +20,11 @@ R = TypeVar("R")
 _MINFI_P = 1e-8
 
 
-def scan(purified: Purified, score: Callable[[Groups], R]) -> R:
+def scan(purified: Purified, score: Callable[[OneWay], R]) -> R:
     """One pass over the CpGs. ``score`` returns arrays whose first axis is the block's CpGs."""
     membership = np.zeros((len(purified.cell_types), len(purified.matrix.samples)))
     membership[purified.codes, purified.columns] = 1.0
-    return purified.matrix.stack(lambda block: score(Groups(block, membership)), label="Ranking CpGs")
+    return purified.matrix.stack(lambda block: score(OneWay(block, membership)), label="Ranking CpGs")
 
 
 def largest(scores: Floats, n: int) -> Integers:
@@ -56,7 +56,7 @@ def minfi_panel(purified: Purified, size: int | None = None, warn: bool = True) 
     per_tail = max(size // (2 * len(purified.cell_types)), 1) if size else 50
     limits = -special.stdtrit(np.maximum(np.arange(len(purified.labels) + 1) - 2, 1), _MINFI_P / 2)
 
-    def score(groups: Groups) -> Floats:
+    def score(groups: OneWay) -> Floats:
         # One signed score ranks CpGs that pass by their difference, above those that do not by their t.
         t = groups.pooled_t / limits[np.nan_to_num(groups.total).astype(int)]
         return np.where(np.abs(t) > 1, groups.differences + np.sign(t), t).T

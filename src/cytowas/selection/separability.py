@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas.numerics import Flags, Floats, Integers
-from cytowas.numerics.groups import Groups
+from cytowas.numerics.one_way import OneWay
 
 _PERMUTATIONS_PER_BATCH = 1000
 
@@ -19,7 +19,7 @@ class Dispersion:
     """What each CpG adds to D_between² and D_within²: for ``all`` types together, and for each pair."""
 
     def __init__(self, betas: pd.DataFrame, codes: Integers, cell_types: list[str]) -> None:
-        groups = Groups(betas.to_numpy(), np.eye(len(cell_types))[codes].T)
+        groups = OneWay(betas.to_numpy(), np.eye(len(cell_types))[codes].T)
         n = np.broadcast_to(groups.n, groups.means.shape)
         usable = ~np.isnan(n).any(axis=0)
         pairs = [list(pair) for pair in combinations(range(len(cell_types)), 2)]

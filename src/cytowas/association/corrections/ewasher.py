@@ -18,6 +18,7 @@ from cytowas.model.kinship import WINDOW, MixedTests, choose_kinship, draw_folds
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.eigen import leading_vectors
 from cytowas.numerics.significance import inflation, two_sided_p
+from cytowas.numerics.weighted import filled_deviations
 from cytowas.progress import track
 
 _ZOU = Citation(
@@ -117,7 +118,7 @@ def _search(study: Study, matrix: BlockMatrix, places: Integers, counts: range) 
 
 def _standardise(block: Floats) -> Floats:
     """Missing values take the mean: a prediction from the exposure would leak the response into a predictor."""
-    centred = np.nan_to_num(block - np.nanmean(block, axis=1, keepdims=True), copy=False)
+    centred = filled_deviations(block)
     return centred / np.sqrt(np.vecdot(centred, centred) / block.shape[1])[:, None]
 
 

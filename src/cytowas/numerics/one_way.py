@@ -12,7 +12,7 @@ from cytowas.numerics import Floats
 _ROUNDING = 1e-13
 
 
-class Groups:
+class OneWay:
     """Each group's count, mean and spread in ``block`` (rows, samples). Missing values are skipped.
 
     ``membership`` (groups, samples) is 1 where a sample is in a group. Statistics are NaN for a row
