@@ -187,6 +187,14 @@ def test_cell_specific_effects_of_related_columns_do_not_leak_into_the_test(mode
     assert result.cell_specific.query("cell_type == 'Mono'")["effect"].mean() == pytest.approx(effect, abs=0.05)
 
 
+@pytest.mark.parametrize("correct", ["none", "reference"])
+def test_fractions_estimated_for_cell_specific_effects_are_reported(correct, study):
+    result = cytowas.ewas(study.betas, study.samples, "~ case", cell_specific=True, correct=correct)
+    pd.testing.assert_frame_equal(result.fractions, cytowas.deconvolve(study.betas).fractions)
+    assert result.methods.count("Cell fractions were estimated") == 1
+    assert "Cell fractions were estimated" in result.to_html()
+
+
 def test_empirical_null_is_not_fooled_by_real_signal():
     study = cytowas.simulate_blood(100, n_cpgs=6000, affected=0.3, effect=0.03)
     result = cytowas.ewas(study.betas, study.samples, "~ case")

@@ -303,5 +303,6 @@ def ewas(
         analysis, within = analyse(study, correct), None
         if cell_specific:
             within = cell_specific_effects(study, analysis, with_factors=correct in ("auto", "latent"))
-            analysis = replace(analysis, methods=(*analysis.methods, within.statement))
+            adjustment = replace(analysis.adjustment, composition=within.composition)
+            analysis = replace(analysis, adjustment=adjustment, methods=(*analysis.methods, *within.methods))
         return EwasResult(run, study, analysis, within, wanted)

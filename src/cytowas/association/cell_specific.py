@@ -11,6 +11,7 @@ from cytowas import journal
 from cytowas.association.analysis import FDR, Analysis
 from cytowas.association.corrections import auto, reference
 from cytowas.association.study import Study
+from cytowas.deconvolution.composition import Composition
 from cytowas.errors import InputError, listing
 from cytowas.methods import Citation, Statement
 from cytowas.model.design import Design
@@ -39,12 +40,15 @@ class CellSpecific:
     """Per cell type: ``mean_fraction``, ``too_rare``, ``hits``, and the ``detectable`` effect."""
     power: str
     """How little can be seen, in words."""
-    statement: Statement
+    composition: Composition | None
+    """The fractions, unless the user gave them."""
+    methods: tuple[Statement, ...]
+    """What the main analysis has not said already."""
 
 
 def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) -> CellSpecific:
     """Test each cell type's interaction with the exposure. Effects are never clipped."""
-    fractions = study.fractions
+    fractions, composition = study.fractions, None
     if fractions is None:
         composition = analysis.adjustment.composition or reference.estimate(study)
         fractions = composition.fractions
@@ -78,7 +82,9 @@ def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) 
     power = _power_in_words(types["detectable"].dropna(), reach * analysis.adjusted.table["se"].median())
     journal.note(power)
     text = "Effects within cell types were estimated from the exposure's interactions with the cell fractions"
-    return CellSpecific(pd.concat(tables.values()), types.rename_axis("cell_type"), power, Statement(text, (_ZHENG,)))
+    unsaid = [each for each in composition.methods if each not in analysis.methods] if composition else []
+    methods = *unsaid, Statement(text, (_ZHENG,))
+    return CellSpecific(pd.concat(tables.values()), types.rename_axis("cell_type"), power, composition, methods)
 
 
 def _interaction_design(design: Design, fractions: pd.DataFrame) -> tuple[Design, pd.Index]:
