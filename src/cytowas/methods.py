@@ -19,3 +19,11 @@ class Statement(NamedTuple):
     def __str__(self) -> str:
         cited = "; ".join(citation.short for citation in self.citations)
         return f"{self.text} ({cited})." if cited else f"{self.text}."
+
+
+ARYEE_2014 = Citation(
+    "Aryee et al. 2014",
+    "Aryee MJ et al. Minfi: a flexible and comprehensive Bioconductor package for the analysis of Infinium "
+    "DNA methylation microarrays. Bioinformatics 2014;30:1363–9.",
+)
+"""minfi, which both preprocessing and deconvolution follow."""

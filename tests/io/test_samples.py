@@ -56,3 +56,9 @@ def test_unmatched_samples_are_listed_and_counted(tmp_path):
 def test_ambiguous_sheets_are_refused(content, samples, message, tmp_path):
     with pytest.raises(InputError, match=message):
         join(tmp_path, content, pd.Index(samples))
+
+
+@pytest.mark.parametrize("name", ["王", "李 明", "Zoë", "Дина", "é"])
+def test_utf_8_is_never_taken_for_another_encoding(name, tmp_path):
+    (tmp_path / "samples.csv").write_text(f"id,age\n{name},1\nb,2\n", encoding="utf-8")
+    assert read_samples(tmp_path / "samples.csv", pd.Index([name, "b"]))["age"].tolist() == ["1", "2"]

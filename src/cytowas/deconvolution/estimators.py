@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytowas.matrix.executor import map_in_order
-from cytowas.methods import Citation, Statement
+from cytowas.methods import ARYEE_2014, Citation, Statement
 from cytowas.numerics import Floats
 from cytowas.numerics.weighted import (
     bisquare_weights,
@@ -138,11 +138,6 @@ HOUSEMAN_2012 = Citation(
     "Houseman et al. 2012",
     "Houseman EA et al. DNA methylation arrays as surrogate measures of cell mixture distribution. "
     "BMC Bioinformatics 2012;13:86.",
-)
-ARYEE_2014 = Citation(
-    "Aryee et al. 2014",
-    "Aryee MJ et al. Minfi: a flexible and comprehensive Bioconductor package for the analysis of Infinium "
-    "DNA methylation microarrays. Bioinformatics 2014;30:1363–9.",
 )
 _TESCHENDORFF_2017 = Citation(
     "Teschendorff et al. 2017",

@@ -20,6 +20,9 @@ LARGEST_TABLE = 2**30
 """Characters in a file that is read whole: a sheet, a list or gene sets. Matrices are streamed."""
 # Methylation values pack to a quarter of their size, and a matrix that is nearly all missing to a thirtieth.
 _MOST_UNPACKING, _ANY_UNPACKING = 200, 2**26
+# In order of trust: almost any bytes pass as Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_HEAD_BYTES = 2**16
 
 DAMAGE: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, isal_zlib.error)  # type: ignore[assignment]
 """What unpacking a damaged file raises."""
@@ -30,7 +33,11 @@ def open_lines(path: Path, streamed: bool = False) -> Iterator[Iterator[str]]:
     """The file's lines, with their endings. Only a file that is ``streamed`` may pass :data:`LARGEST_TABLE`."""
     try:
         with xopen(path, "rb", threads=0) as raw:
-            match = from_bytes(raw.read(2**16), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+            head = raw.read(_HEAD_BYTES)
+        # A head that ends inside a character would not pass as UTF-8.
+        head = head if len(head) < _HEAD_BYTES else head.rpartition(b"\n")[0] or head
+        matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1, enable_fallback=False)
+        match = min(matches, key=lambda found: _ENCODINGS.index(found.encoding), default=None)
         with xopen(path, "rt", encoding=match.encoding if match else "utf_8", threads=0) as stream:
             yield _within_limits(stream, path, streamed)
     except UnicodeError as error:

@@ -35,7 +35,8 @@ def pseudo_observations(block: Floats, basis: Floats) -> Floats:
     """
     fits, pseudo = fit_rows(block, basis), block.copy()
     for rows in _pieces(fits, block):
-        huber = fit_huber(block[rows], basis, _ROUNDS)
+        # A fit with few samples to spare draws its median residual in, and would then clip too much.
+        huber = fit_huber(block[rows], basis, _ROUNDS, widen=fits.n[rows] / fits.df[rows])
         # Where many values are tied, as at 0 in sequencing, the fit meets them and its scale falls towards 0.
         scale = np.maximum(huber.scale, _step_from_ties(block[rows], fits.n[rows]))
         fitted, limit = huber.coefficients @ basis.T, HUBER * scale[:, None]

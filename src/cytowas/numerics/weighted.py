@@ -78,10 +78,11 @@ class HuberFit(NamedTuple):
     grams: Floats
 
 
-def fit_huber(rows: Floats, design: Floats, rounds: int) -> HuberFit:
+def fit_huber(rows: Floats, design: Floats, rounds: int, widen: Floats | float = 1.0) -> HuberFit:
     """Huber's M-estimate as ``MASS::rlm`` computes it. Missing values are skipped.
 
-    From least squares, reweight until the residuals change by under 1e-4 of their length.
+    From least squares, reweight until the residuals change by under 1e-4 of their length. ``widen``
+    multiplies the scale, for all rows or for each.
     """
     values, observed = split_missing(rows)
     n_rows, terms = len(rows), design.shape[1]
@@ -90,7 +91,7 @@ def fit_huber(rows: Floats, design: Floats, rounds: int) -> HuberFit:
     residuals = (values - start @ design.T) * observed
     moving = np.arange(n_rows)
     for _ in range(rounds):
-        scale = robust_scale(residuals, observed)
+        scale = robust_scale(residuals, observed) * np.broadcast_to(widen, n_rows)[moving, None]
         weights = huber_weights(residuals / scale) * observed
         grams = weighted_grams(design, weights)
         coefficients = solve_each(grams, (weights * values) @ design)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cytowas.errors import InputError
 from cytowas.io.idat_folder import Pair
-from cytowas.methods import Citation, Statement
+from cytowas.methods import ARYEE_2014, Citation, Statement
 from cytowas.numerics import Floats
 from cytowas.options import Normalise
 from cytowas.preprocessing.background import BACKGROUND_RANK, control_level, illumina, noob
@@ -17,11 +17,6 @@ from cytowas.preprocessing.staging import fingerprint
 from cytowas.preprocessing.stratified import QuantileTargets
 from cytowas.preprocessing.swan import draw_subset, swan
 
-MINFI = Citation(
-    "Aryee et al. 2014",
-    "Aryee MJ et al. Minfi: a flexible and comprehensive Bioconductor package for the analysis of Infinium DNA "
-    "methylation microarrays. Bioinformatics 2014;30:1363–1369.",
-)
 _NOOB = Citation(
     "Triche et al. 2013",
     "Triche TJ et al. Low-level processing of Illumina Infinium DNA Methylation BeadArrays. Nucleic Acids Research "
@@ -36,10 +31,10 @@ _ILLUMINA = "Intensities were scaled to the normalisation controls and had their
 STATEMENTS: dict[Normalise, Statement] = {
     "raw": Statement("Intensities were not normalised"),
     "noob": Statement("Background and dye bias were corrected by single-sample noob", (_NOOB,)),
-    "illumina": Statement(_ILLUMINA, (MINFI,)),
+    "illumina": Statement(_ILLUMINA, (ARYEE_2014,)),
     "swan": Statement("The two probe types were aligned by SWAN", (_SWAN,)),
-    "illumina-swan": Statement(f"{_ILLUMINA}, and the two probe types were aligned by SWAN", (MINFI, _SWAN)),
-    "quantile": Statement("Intensities were quantile normalised within strata of probes", (MINFI,)),
+    "illumina-swan": Statement(f"{_ILLUMINA}, and the two probe types were aligned by SWAN", (ARYEE_2014, _SWAN)),
+    "quantile": Statement("Intensities were quantile normalised within strata of probes", (ARYEE_2014,)),
 }
 
 

@@ -134,7 +134,7 @@ def _composition(fractions: pd.DataFrame, links: pd.DataFrame, design: Design) -
         [
             Plot(
                 (partial(plot_samples, fractions=fractions, groups=groups),),
-                f"Estimated composition of each sample, by {groups.name}.",
+                f"Composition of each sample, by {groups.name}.",
                 height=2.6,
             ),
             Plot(

@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import special
 
 from cytowas import journal
-from cytowas.deconvolution.estimators import ARYEE_2014, HOUSEMAN_2012
+from cytowas.deconvolution.estimators import HOUSEMAN_2012
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, listing
+from cytowas.methods import ARYEE_2014
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.one_way import OneWay
 from cytowas.selection.purified import Purified
