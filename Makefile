@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/cytowas demo -o demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -41,3 +41,11 @@ def test_link_is_unbiased_and_knows_its_own_error():
     z = np.array([(link.estimate - LINK) / np.sqrt(np.diag(link.sampling)) for link in links])
     np.testing.assert_allclose(z.mean(axis=0), 0, atol=0.5)
     np.testing.assert_allclose(z.std(axis=0), 1, atol=0.3)
+
+
+def test_link_does_not_magnify_rounding_errors_in_weak_factors():
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(0, 1.12, (3000, 15))
+    coefficients = rng.standard_t(5, 3000)
+    first, second = (estimate_link(coefficients * (1 + error), loadings).estimate for error in (0, 1e-13))
+    np.testing.assert_allclose(first, second, rtol=0, atol=1e-10)

@@ -57,7 +57,9 @@ def estimate_link(coefficients: Floats, loadings: Floats) -> Link:
             shares = tally @ membership / len(cells) + _NULL_BONUS * (np.arange(len(shares)) == 0)
         precision, score = membership @ _SDS**-2.0, np.vecdot(membership, pulls)
         information = max(tally @ (precision - np.vecdot(membership, pulls**2) + score**2), 0.05 * len(cells))
-        weights, scores = precision[cells], score[cells] * scale
+        # A score that was flat within each cell would let rounding errors grow from step to step.
+        slopes = np.gradient(score, _GRID)[cells]
+        weights, scores = precision[cells], (score[cells] + slopes * (residuals - _GRID[cells])) * scale
         gram = (loadings.T * weights) @ loadings
         previous, link = link, _denoised_inverse(gram, information) @ (gram @ link + loadings.T @ scores)
         if (link - previous) @ gram @ (link - previous) < 1e-4:
