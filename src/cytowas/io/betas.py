@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cytowas import journal
 from cytowas.errors import InputError
@@ -153,6 +154,8 @@ def _assemble(
     for ids, numbers in chunks:
         parts.append(ids)
         spool.append(numbers)
+    # Arrow keeps what it has freed, which would count against the run's memory.
+    pa.default_memory_pool().release_unused()
     row_names, column_names = parts[0].append(parts[1:]), columns.names
     if (unnamed := np.flatnonzero(row_names == "")).size:
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"

@@ -13,7 +13,7 @@ from cytowas.numerics import Floats, Integers
 
 
 class Spool:
-    """Rows appended in chunks: the first ``in_memory`` bytes stay there, the rest go to temporary files.
+    """Rows appended in chunks: in memory while they fit within ``in_memory`` bytes, then in temporary files.
 
     By default that is a third of the run's spare memory.
     """
@@ -27,12 +27,13 @@ class Spool:
     def append(self, chunk: Floats) -> None:
         self._room -= chunk.nbytes
         self._starts.append(self._starts[-1] + len(chunk))
-        if self._room >= 0:
-            self._chunks.append(chunk)
-        else:
-            path = self._folder / f"{len(self._chunks)}.npy"
-            np.save(path, chunk)
-            self._chunks.append(path)
+        self._chunks.append(chunk)
+        # Once the whole cannot stay, keeping a part would save little, and the analysis needs the room.
+        for index in reversed(range(len(self._chunks) if self._room < 0 else 0)):
+            if isinstance(values := self._chunks[index], Path):
+                break
+            path = self._chunks[index] = self._folder / f"{index}.npy"
+            np.save(path, values)
 
     def __getitem__(self, rows: slice | Integers) -> Floats:
         positions = np.arange(*rows.indices(self._starts[-1])) if isinstance(rows, slice) else rows
