@@ -175,7 +175,7 @@ def build_panel(
             purified = _limit(purified, study.cpgs, describe(shared_with, "the study"))
         training = None
         if train is not None and truth is not None:
-            training = _read_training(train, truth, purified.cell_types, values)
+            training = read_training(train, truth, purified.cell_types, values)
             purified = _limit(
                 purified, training.betas.index, f"{describe(train, 'the mixtures')} with no value missing"
             )
@@ -210,7 +210,7 @@ def _limit(purified: Purified, cpgs: pd.Index, name: str) -> Purified:
     return limited
 
 
-def _read_training(train: Source, truth: Source, cell_types: list[str], values: Values) -> Training:
+def read_training(train: Source, truth: Source, cell_types: list[str], values: Values) -> Training:
     matrix = on_scale(read_betas(train, values=values, role="the training mixtures"), "beta")
     measured = read_truth(truth, matrix.samples, cell_types)
     complete = measured.fractions.dropna().index

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cytowas import journal
-from cytowas.api.build_panel import _read_training
+from cytowas.api.build_panel import read_training
 from cytowas.api.evaluate_panel import PanelEvaluation, load_panels
 from cytowas.api.result import Result, running
 from cytowas.deconvolution.accuracy import common_types, read_truth, summed
@@ -146,7 +146,7 @@ def reproduce_koestler(
         purified = read_purified(
             sorted, koestler_files.sorted_sheet(sorted) if samples is None else samples, values=values
         )
-        mixed = _read_training(mixtures, truth, purified.cell_types, values)
+        mixed = read_training(mixtures, truth, purified.cell_types, values)
         purified = purified.limited_to(mixed.betas.index)
         if purified.matrix.shape[0] < _SMALLEST_LIBRARY:
             raise InputError(f"The purified samples and the mixtures share {purified.matrix.shape[0]} complete CpGs.")

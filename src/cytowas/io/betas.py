@@ -93,7 +93,8 @@ def read_betas(
         )
     if given is not None:
         matrix = replace(matrix, annotation=rows_for(given, matrix.cpgs))
-    return with_scale_check(matrix, name, has_option=values is not None)
+    # A store's values were checked on their way in.
+    return matrix if is_store(source) else with_scale_check(matrix, name, has_option=values is not None)
 
 
 def _on_own_scale(matrix: BlockMatrix, values: Values | None, name: str) -> BlockMatrix:

@@ -19,4 +19,7 @@ def look_like_cpgs(names: Sequence[str], pattern: str = PROBE) -> bool:
 
 def base_names(cpgs: pd.Index) -> pd.Index:
     """The names that match across arrays: ``cg`` in lower case, and no design suffix such as ``_BC11``."""
-    return cpgs.str.replace(r"^C[Gg](\d)", r"cg\1", regex=True).str.replace(r"_[TBtb][COco]\d+$", "", regex=True)
+    # Looking first is several times as quick as replacing, and most arrays need neither change.
+    if cpgs.str.startswith("C").any():
+        cpgs = cpgs.str.replace(r"^C[Gg](\d)", r"cg\1", regex=True)
+    return cpgs.str.replace(r"_[TBtb][COco]\d+$", "", regex=True) if cpgs.str.contains("_", regex=False).any() else cpgs

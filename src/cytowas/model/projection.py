@@ -74,10 +74,14 @@ class Projection:
         fitted = fit_rows(block, self._basis).coordinates @ self._basis.T
         return fitted, block - fitted
 
+    def spread(self, fitted: Floats) -> Floats | float:
+        """What residuals are divided by before they are resampled."""
+        return _spread(fitted) if self._matrix.scale == "beta" else 1.0
+
     def _resampled(self, block: Floats, resamples: Integers) -> Iterator[Floats]:
         """The block, transposed, under each resample. Every one is yielded in the same buffer."""
         fitted, residuals = (np.ascontiguousarray(part.T) for part in self._split(block))
-        spread = _spread(fitted) if self._matrix.scale == "beta" else 1.0
+        spread = self.spread(fitted)
         standard, values = np.nan_to_num(residuals, copy=False) / spread, np.empty_like(fitted)
         for resample in resamples:
             np.take(standard, resample, axis=0, out=values, mode="clip")

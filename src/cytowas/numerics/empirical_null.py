@@ -45,5 +45,8 @@ def fit_empirical_null(p: Floats, signs: Floats | None) -> EmpiricalNull:
         means = points @ membership / shares
         sds = np.sqrt(((points[:, None] - means) ** 2 * membership).sum(axis=0) / shares) + 1e-9
         # An association lies clear of the null, and is at least as noisy.
-        means, sds = means[0] + sides * np.maximum(sides * (means - means[0]), _NEAREST * sds[0]), np.maximum(sds, sds[0])
+        means, sds = (
+            means[0] + sides * np.maximum(sides * (means - means[0]), _NEAREST * sds[0]),
+            np.maximum(sds, sds[0]),
+        )
     return EmpiricalNull(np.nan if signs is None else float(means[0]), float(sds[0] ** 2))

@@ -9,6 +9,7 @@ from cytowas.deconvolution.catalogue import PanelSource, load_panel
 from cytowas.errors import InputError
 from cytowas.numerics import Floats
 from cytowas.options import check_count
+from cytowas.simulation.names import invented_cpgs, sample_names
 
 _ADULT_BLOOD = {"Neu": 0.58, "Gran": 0.58, "CD4T": 0.15, "CD8T": 0.09, "Mono": 0.07, "NK": 0.06, "Bcell": 0.05}
 _CONCENTRATION = 40.0
@@ -96,8 +97,10 @@ def simulate_blood(
     loadings = np.column_stack([means, effects, batch_sd * spread * rng.standard_normal(n_cpgs)])
     betas += loadings @ np.column_stack([fractions, case, batch - batch.mean()]).T
 
-    samples = pd.Index([f"S{i + 1:04d}" for i in range(n_samples)], name="sample")
-    cpgs = pd.Index([*reference.index, *(f"sim{i + 1:07d}" for i in range(n_cpgs - len(reference)))], name="cpg")
+    samples, cpgs = (
+        sample_names(n_samples),
+        reference.index.append(invented_cpgs(n_cpgs - len(reference))).rename("cpg"),
+    )
     sheet = {"case": case, "age": rng.integers(30, 76, people)[person], "sex": rng.choice(["F", "M"], people)[person]}
     if n_people:
         sheet |= {

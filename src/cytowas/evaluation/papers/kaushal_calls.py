@@ -1,6 +1,6 @@
 """Each method of Kaushal et al. (2017), as that paper seems to have called it and as cytowas runs it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from cytowas.evaluation.attempts import Failure, Success, attempt
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.design import Covariates, Design
 from cytowas.model.projection import Projection
-from cytowas.numerics import Floats, Integers
+from cytowas.numerics import Floats
 from cytowas.numerics.significance import two_sided_p
 from cytowas.options import Correct
 from cytowas.simulation.latent import LatentStudy
@@ -66,12 +66,9 @@ class Trial:
 class _Unguarded(Projection):
     """The original's bootstrap, which magnifies a residual up to 158-fold where its fitted value leaves (0, 1)."""
 
-    def _resampled(self, block: Floats, resamples: Integers) -> Iterator[Floats]:
-        fitted, residuals = (np.ascontiguousarray(part.T) for part in self._split(block))
+    def spread(self, fitted: Floats) -> Floats | float:
         clipped = np.clip(fitted, _CLIP, 1 - _CLIP)
-        spread = np.sqrt(clipped * (1 - clipped))
-        residuals /= spread
-        return (residuals[resample] * spread + fitted for resample in resamples)
+        return np.sqrt(clipped * (1 - clipped))
 
 
 def _attempted(study: Study, name: Correct, known: Adjustment | None = None) -> Success:
