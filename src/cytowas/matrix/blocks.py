@@ -104,7 +104,7 @@ class BlockMatrix:
     def held(self) -> Self:
         """For many passes: the matrix in memory with its steps done if there is ample room, or else as it is."""
         room = min(spare_memory() / 3, _HELD_BYTES if current.get().client is None else _HELD_BYTES / 4)
-        if not self.steps or 8 * self.shape[0] * self.shape[1] > room:
+        if not (self.steps or self.in_shared_files) or 8 * self.shape[0] * self.shape[1] > room:
             return self
         values = np.empty(self.shape)
         for rows, block in self.map(lambda block, rows: (rows, block), range(len(values))):
