@@ -13,6 +13,7 @@ from cytowas.association.corrections import apply_correction
 from cytowas.association.study import Study
 from cytowas.io.betas import read_betas
 from cytowas.model.formula import build_design
+from cytowas.simulation.latent import simulate_latent
 
 MODEL = "~ case + age"
 FACTOR_METHODS = ["ruv", "sva", "sva-two-step", "smartsva", "refactor", "reffree-ewas", "reffree-cellmix", "ewasher"]
@@ -193,3 +194,12 @@ def test_controls_may_be_a_plain_list_in_a_file(study, tmp_path, command):
 def test_mistaken_options_are_refused(study, correct, options, message):
     with pytest.raises(InputError, match=message):
         run(study, correct, **options)
+
+
+@pytest.mark.parametrize("correct", ["reffree-ewas", "reffree-cellmix"])
+def test_a_factor_that_moves_all_cpgs_alike_is_adjusted_for(correct):
+    for seed in range(3):
+        data = simulate_latent(200, n_cpgs=800, important=60, rho=0.3, effect=0.5, seed=seed)
+        result = cytowas.ewas(data.values, data.samples, "~ exposure", correct=correct, values="m", scale="m")
+        assert (result.results["fdr"][data.effects == 0] < 0.05).mean() < 0.03
+        assert (result.results["fdr"][data.effects != 0] < 0.05).mean() > 0.8

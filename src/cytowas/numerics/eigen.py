@@ -34,10 +34,13 @@ def project_out(gram: Floats, basis: Floats) -> Floats:
 def count_above_noise(gram: Floats, sums: Floats, n_rows: int) -> int:
     """The random-matrix rule of Teschendorff et al. (2011), from a matrix's Gram matrix and column ``sums``.
 
-    It counts the eigenvalues of the columns' correlation matrix above the Marchenko–Pastur edge.
+    It counts the eigenvalues of the columns' correlation matrix above the Marchenko–Pastur edge. Centring the
+    columns hides a factor that loads equally on all rows, so their means count as one more if they pass twice the
+    edge. A weaker one does little harm, and the count stays the original's.
     """
     size, scatter = len(gram), gram - np.outer(sums, sums) / n_rows
     lengths = np.sqrt(np.maximum(np.diag(scatter), 1e-300))
-    eigenvalues = np.linalg.eigvalsh(scatter / np.outer(lengths, lengths)) * (n_rows - 1) / n_rows
+    eigenvalues, vectors = np.linalg.eigh(scatter / np.outer(lengths, lengths) * (n_rows - 1) / n_rows)
     edge = size * (n_rows - 1) / (n_rows * size - 1) * (1 + np.sqrt(size / n_rows)) ** 2
-    return int((eigenvalues > edge).sum())
+    uncounted_means = (sums / lengths) @ vectors[:, eigenvalues <= edge]
+    return int((eigenvalues > edge).sum() + (uncounted_means @ uncounted_means / n_rows > 2 * edge))

@@ -27,10 +27,13 @@ _TOLERANCE, _MOST_ITERATIONS = 1e-5, 200
 # As many as the original makes before and after resampling. Fewer favour a larger K, which starts nearer its optimum.
 _REFITTING = 15
 _BOOTSTRAPS, _MOST_TYPES, _PATIENCE, _CHOOSING_CPGS = 5, 12, 2, 10_000
+# Below this SD the proportions' sum repeats the intercept, and the last type is the baseline. Above it, what they
+# leave of 1 varies as a type does and is the baseline itself.
+_STEADY_SUM = 0.02
 
 
 def correct(study: Study) -> Adjustment:
-    """Add the proportions, less the last, to the model. They come from beta values, whichever scale is tested."""
+    """Add the proportions to the model. They come from beta values, whichever scale is tested."""
     if study.factors == 0:
         raise InputError("For reffree-cellmix, --factors is the number of cell types, so it must be at least 1.")
     variation, iterations = study.beta_variation, study.settings.iterations
@@ -48,8 +51,9 @@ def correct(study: Study) -> Adjustment:
 
     names = numbered("type", count.n)
     proportions = pd.DataFrame(fit.proportions, study.design.samples, names)
-    # Proportions nearly sum to 1, so the one left out must be a type that occurs.
-    others = proportions.loc[:, proportions.any()].iloc[:, :-1]
+    others = proportions.loc[:, proportions.any()]
+    if proportions.sum(axis=1).std() < _STEADY_SUM:
+        others = others.iloc[:, :-1]
     distinct = independent_columns(np.column_stack([np.ones(len(others)), others]))[1:]
     covariates = Covariates(others.iloc[:, [position - 1 for position in distinct]])
     source = f"RefFreeCellMix with K = {count.n}"

@@ -56,8 +56,7 @@ class Trial:
     def bootstrap_mean(self) -> Floats:
         """RefFreeEWAS on beta values, testing the mean of its bootstrap estimates rather than the estimate."""
         study, n_samples = self._plain, len(self._latents)
-        # The rule often misses a factor that loads equally on all CpGs, and with none nothing would be adjusted.
-        count = max(study.variation.count("random-matrix"), 1)
+        count = study.variation.count("random-matrix")
         resamples = np.random.default_rng(study.seed).integers(n_samples, size=(_BOOTSTRAPS, n_samples))
         mean, sd = _Unguarded(study.betas, study.design, count).bootstrap(resamples)
         return two_sided_p(mean / sd, study.design.residual_df - count)
@@ -104,8 +103,7 @@ CALLS = {
     ),
     "refactor/cytowas": _default("refactor"),
     "reffree-ewas/paper": Call(
-        Trial.bootstrap_mean,
-        "On beta values, with a factor or more and magnified residuals, testing the bootstrap mean",
+        Trial.bootstrap_mean, "On beta values, with magnified residuals, testing the bootstrap mean"
     ),
     "reffree-ewas/cytowas": _default("reffree-ewas"),
     "reffree-cellmix/paper": Call(

@@ -52,8 +52,7 @@ _CAUSES = {
     "refactor/cytowas": "The exposure is not regressed out, so components adjust for confounding or absorb "
     "true effects",
     "reffree-ewas/paper": "The magnified residuals vary widely between data sets and resamples",
-    "reffree-ewas/cytowas": "Residuals are not magnified, which keeps its power; the random-matrix rule can miss a "
-    "factor that loads equally on all CpGs",
+    "reffree-ewas/cytowas": "Residuals are not magnified, which keeps its power",
     "reffree-cellmix/paper": "Proportions learnt on beta values leave a share of the confounding that turns on the "
     "reading and the iterations",
     "reffree-cellmix/cytowas": "Run to convergence, some proportions follow the true effects; adjusting for them "
