@@ -1,6 +1,6 @@
 """Every correction's false share and power on simulated blood, and its false hits on real blood with null exposures.
 
-Exits with an error if the default correction has a false share over 0.10, except in the setting that marks its limit.
+Exits with an error if the default correction has a false share over 0.10.
 """
 
 import argparse
@@ -30,7 +30,6 @@ ORACLE = "true confounders"
 SLOW = ("reffree-ewas", "reffree-cellmix", "ewasher")
 QUICK = (ORACLE, "auto", "none", "reference", "latent")
 BASE = {"n": 100, "cell_shift": 0.07, "batch_sd": 0.01, "affected": 0.03, "exposure": "case", "panel": "right"}
-BEYOND_REACH = "Fainter still"
 SETTINGS = {
     "Base": {},
     "30 samples": {"n": 30},
@@ -42,7 +41,7 @@ SETTINGS = {
     "Faint batch": {"batch_sd": 0.002},
     "Batch nearly aliased": {"batch_shift": 4.0},
     "Faint and aliased": {"batch_sd": 0.001, "batch_shift": 4.0},
-    BEYOND_REACH: {"batch_sd": 0.0005, "batch_shift": 4.0},
+    "Fainter still": {"batch_sd": 0.0005, "batch_shift": 4.0},
     "30% affected": {"affected": 0.3},
     "30%, one sign": {"affected": 0.3, "one_sign": True},
     "70%, one sign": {"affected": 0.7, "one_sign": True},
@@ -182,5 +181,5 @@ if __name__ == "__main__":
                 tables.append(run_jobs(due, work, arguments.checkpoint, ""))
                 report(tables[-1], columns)
     default = pd.concat(tables).query("analysis == 'auto'").groupby("setting")["false_share"].agg(["mean", "sem"])
-    lost = default[(default["mean"] > TOLERATED) & (default.index != BEYOND_REACH)].itertuples()
+    lost = default[default["mean"] > TOLERATED].itertuples()
     sys.exit("\n".join(f"auto has a false share of {mean:.2f} ± {sem:.2f} in: {name}" for name, mean, sem in lost) or 0)

@@ -24,6 +24,17 @@ def test_a_batch_below_the_edge_of_the_noise_is_found_through_the_exposure(missi
     assert max(run.inflation for run in runs) < 1.15
 
 
+def test_a_batch_too_faint_to_adjust_for_widens_the_errors():
+    runs = {seed: analysed(seed, batch_sd=0.022) for seed in range(8)}
+    widened = {seed: run for seed, run in runs.items() if any("widened by" in note for note in run.notes)}
+    assert len(widened) >= 3
+    for seed, run in widened.items():
+        plain = analysed(seed, batch_sd=0.022, p_values="limma")
+        assert plain.inflation > 1.1
+        assert run.inflation == pytest.approx(1, abs=0.1)
+        pd.testing.assert_series_equal(run.results["effect"], plain.results["effect"])
+
+
 def test_widespread_true_effects_are_not_taken_for_one():
     for seed in range(3):
         run = analysed(seed, effect_sd=0.16)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections import apply_correction
-from cytowas.association.description import describe_findings, describe_model
+from cytowas.association.description import describe_findings, describe_model, widened
 from cytowas.association.study import Adjustment, Study
 from cytowas.errors import counted
 from cytowas.io.annotation import annotate
@@ -79,6 +79,8 @@ def analyse(study: Study, correct: Correct) -> Analysis:
     journal.note(adjustment.summary)
     adjusted = associate_adjusted(study, adjustment)
     adjusted = replace(adjusted, table=annotate(adjusted.table, annotation_of(study.matrix)))
+    if study.p_values == "auto" and (excess := adjusted.design.excess_variance):
+        journal.note(f"Standard errors are {widened(excess)}.")
     unchanged = adjusted.design is study.design and adjustment.tests is None
     unadjusted = adjusted if unchanged else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions

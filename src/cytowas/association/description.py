@@ -60,12 +60,19 @@ def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs:
     if study.p_values == "auto":
         if design.link_error is not None:
             statements.append(Statement("Standard errors include the uncertainty of the latent factors"))
+        if design.excess_variance:
+            statements.append(Statement(f"Standard errors were {widened(design.excess_variance)}"))
         text = (
             "P-values below 0.05 were raised where the permutation tail, by a saddlepoint approximation, "
             "exceeded Student's"
         )
         statements.append(Statement(text, (_SKOVGAARD,)))
     return statements
+
+
+def widened(excess_variance: float) -> str:
+    """What is done to standard errors for a confounder that cannot be adjusted for."""
+    return f"widened by {(1 + excess_variance) ** 0.5 - 1:.0%} to allow for a confounder too faint to adjust for"
 
 
 def describe_findings(fdr: float, n_hits: int, inflation: float) -> Statement:

@@ -21,6 +21,8 @@ class Covariates:
     """Samples × covariates. A sample with a missing value is left out of the study."""
     link_error: pd.DataFrame | None = None
     """For covariates whose slope on the exposure was itself estimated, the covariance of those slopes."""
+    excess_variance: float = 0.0
+    """What a confounder too faint to adjust for may add to each effect's variance, as a share of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,8 @@ class Design:
     """Each sample's group, for a random intercept."""
     variable: pd.Series | None = None
     """The sample sheet's column behind the test, for plots."""
+    excess_variance: float = 0.0
+    """As in :class:`Covariates`."""
 
     @property
     def samples(self) -> pd.Index:
@@ -87,8 +91,9 @@ class Design:
     def adjusted_for(self, covariates: Covariates) -> Self:
         """The design with more covariates, refused if it cannot be fitted."""
         added = covariates.values.reindex(self.samples)
+        excess = self.excess_variance + covariates.excess_variance
         if added.shape[1] == 0:
-            return self
+            return replace(self, excess_variance=excess) if covariates.excess_variance else self
         added.columns = [f"{name} (estimated)" if name in self.columns else name for name in added.columns]
         error = covariates.link_error
         if error is not None:
@@ -99,7 +104,8 @@ class Design:
         others, tested = known.iloc[:, : -self.n_tested], known.iloc[:, -self.n_tested :]
         others = others.iloc[:, independent_columns(others.to_numpy(float))]
         columns = pd.concat([others, added.loc[known.index], tested], axis=1)
-        return replace(self, columns=columns, link_error=self.link_error if error is None else error).checked()
+        error = self.link_error if error is None else error
+        return replace(self, columns=columns, link_error=error, excess_variance=excess).checked()
 
     def checked(self) -> Self:
         """The design itself, after refusing too few samples and aliased columns."""

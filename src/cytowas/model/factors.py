@@ -19,7 +19,7 @@ from cytowas.model.decorrelation import decorrelated, typical_ratio
 from cytowas.model.design import Covariates, Design
 from cytowas.model.residual_space import ResidualSpace, find_residual_space
 from cytowas.numerics import Floats
-from cytowas.numerics.faint import faint_direction, suspicion, weighted_residuals
+from cytowas.numerics.faint import Faint, judge, suspicion, weighted_residuals
 from cytowas.numerics.least_squares import fit_rows
 from cytowas.numerics.link import Link, estimate_link, without_signature
 from cytowas.numerics.moderation import fit_prior, moderate
@@ -67,11 +67,13 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
             raise InputError("The latent factors leave no CpG any residual variance. Ask for fewer --factors.")
         return Factors(Covariates(pd.DataFrame(index=design.samples)), 0)
     linked = _link(space, independent)
-    if n_factors is None and (wider := _with_faint_factor(training, independent, space, linked)):
-        space, linked = wider, _link(wider, independent)
+    faint = _look_for_faint(training, independent, space, linked) if n_factors is None else Faint()
+    if faint.direction is not None:
+        space = _extended(space, training, independent, faint.direction)
+        linked = _link(space, independent)
     (vectors, _, used, redundancy), (_, loadings, _, links) = space, linked
     if not links:
-        return Factors(Covariates(pd.DataFrame(index=design.samples)), int(used.sum()))
+        return Factors(Covariates(pd.DataFrame(index=design.samples), None, faint.excess_variance), int(used.sum()))
 
     tested = range(design.basis.shape[1])[-design.n_tested :]
     estimates = np.array([link.estimate for link in links])
@@ -88,7 +90,8 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
     error = redundancy * to_slopes.T @ np.mean([link.sampling + link.own_noise for link in links], axis=0) @ to_slopes
     names = [f"factor{i + 1}" for i in range(len(units))]
     values = pd.DataFrame(scores * units, design.samples, names)
-    return Factors(Covariates(values, pd.DataFrame(error, names, names) if names else None), int(used.sum()))
+    link_error = pd.DataFrame(error, names, names) if names else None
+    return Factors(Covariates(values, link_error, faint.excess_variance), int(used.sum()))
 
 
 def _link(space: ResidualSpace, design: Design) -> _Linked:
@@ -101,22 +104,22 @@ def _link(space: ResidualSpace, design: Design) -> _Linked:
     return _Linked(coefficients, loadings, noise, links)
 
 
-def _with_faint_factor(
-    training: BlockMatrix, design: Design, space: ResidualSpace, linked: _Linked
-) -> ResidualSpace | None:
-    """The space with one more factor, if the last tested column betrays one (:mod:`cytowas.numerics.faint`)."""
+def _look_for_faint(training: BlockMatrix, design: Design, space: ResidualSpace, linked: _Linked) -> Faint:
+    """Whether the last tested column betrays one more factor (:mod:`cytowas.numerics.faint`)."""
     link = linked.links[-1].estimate if linked.links else np.empty(0)
-    weights = suspicion((linked.coefficients[:, -1] - linked.loadings @ link) / np.sqrt(1 + link @ link))
-    if weights is None:
-        return None
+    unexplained = (linked.coefficients[:, -1] - linked.loadings @ link) / np.sqrt(1 + link @ link)
+    if (weights := suspicion(unexplained)) is None:
+        return Faint()
     basis, used = np.hstack([design.basis, space.vectors]), training.select_rows(np.flatnonzero(space.used))
     summed = used.sum(partial(weighted_residuals, basis=basis), 1 / linked.noise, weights)
-    if (direction := faint_direction(summed, weights, basis, space.redundancy)) is None:
-        return None
+    return judge(summed, unexplained, weights, basis, space.redundancy)
+
+
+def _extended(space: ResidualSpace, training: BlockMatrix, design: Design, direction: Floats) -> ResidualSpace:
     journal.note(f"One latent factor is too faint to stand out from noise, but closely follows {design.tested}.")
-    fits = training.stack(partial(fit_rows, basis=np.column_stack([basis, direction])))
-    vectors, usable = np.column_stack([space.vectors, direction]), space.used & (fits.rss > 0) & (fits.df > 0)
-    return space._replace(vectors=vectors, fits=fits, used=usable)
+    vectors = np.column_stack([space.vectors, direction])
+    fits = training.stack(partial(fit_rows, basis=np.hstack([design.basis, vectors])))
+    return space._replace(vectors=vectors, fits=fits, used=space.used & (fits.rss > 0) & (fits.df > 0))
 
 
 def _explain(design: Design, n_dropped: int, link: float) -> None:

@@ -40,7 +40,7 @@ class LinearFit:
     """Its degrees of freedom: whole numbers, except from the mixed model."""
     n: Integers
     link_variance: Floats
-    """What the design's ``link_error`` adds to the variance of the last coefficient."""
+    """What the design's ``link_error`` and ``excess_variance`` add to the variance of the last coefficient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +72,16 @@ def fit_linear(matrix: BlockMatrix, design: Design, label: str = "Fitting", fitt
         lost = (fits.last_pivot == 0) | ((effects[:, :-1] == 0).any(axis=1) & (fits.n < len(basis)))
         unless_lost = np.where(lost, np.nan, 1.0)
         added = np.zeros(len(block)) if error is None else np.vecdot(fits.coordinates @ error, fits.coordinates)
+        unscaled_se = to_coefficients[-1, -1] / (fits.last_pivot * unless_lost)
+        variance = fits.rss / np.where(fits.df > 0, fits.df, np.nan)
         return (
             fits.coordinates[:, tested] @ to_coefficients * unless_lost[:, None],
             np.vecdot(effects, effects) / design.n_tested * unless_lost,
-            to_coefficients[-1, -1] / (fits.last_pivot * unless_lost),
-            fits.rss / np.where(fits.df > 0, fits.df, np.nan),
+            unscaled_se,
+            variance,
             fits.df,
             fits.n,
-            added,
+            added + design.excess_variance * variance * unscaled_se**2,
         )
 
     coefficients, *rest = matrix.select_samples(design.samples).stack(fit, label=label)

@@ -12,6 +12,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.model.design import Design
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.eigen import project_out
+from cytowas.numerics.faint import OUTLIER
 from cytowas.numerics.krylov import leading_spikes
 from cytowas.numerics.least_squares import RowFits, fit_rows
 from cytowas.numerics.link import leverages
@@ -22,7 +23,6 @@ LARGEST_GRAM = 2500
 MOST_FACTORS = 100
 """Unless the user asks for more."""
 _ROUNDS = 3
-_OUTLIER = 4.0
 _LEAST_OBSERVED = 0.5
 _CPGS_PER_FACTOR = 10
 # A CpG that carries this much of a factor on its own belongs to a small cluster, not to a confounder.
@@ -114,7 +114,7 @@ def _gram_times(
     if missing.any():
         np.copyto(scaled, 0.0, where=missing)
         gaps += missing[per_noise > 0].sum(axis=0)
-    np.clip(scaled, -_OUTLIER, _OUTLIER, out=scaled)
+    np.clip(scaled, -OUTLIER, OUTLIER, out=scaled)
     if basis.shape[1] > n_known:
         scaled += (coordinates[:, n_known:] * per_noise[:, None]) @ basis[:, n_known:].T
     if vectors is not None:

@@ -26,7 +26,13 @@ def fit_empirical_null(p: Floats, signs: Floats | None) -> EmpiricalNull:
     Tests without ``signs`` have no bias.
     """
     sizes = -special.ndtri(np.maximum(p, 1e-300) / 2)
-    z = np.r_[sizes, -sizes] if signs is None else np.sign(signs) * sizes
+    if signs is None:
+        return null_of_scores(np.r_[sizes, -sizes])._replace(bias=np.nan)
+    return null_of_scores(np.sign(signs) * sizes)
+
+
+def null_of_scores(z: Floats) -> EmpiricalNull:
+    """The same fit, to signed z-scores."""
     z = z[np.isfinite(z)]
     if len(z) < _FEWEST:
         return EmpiricalNull(np.nan, np.nan)
@@ -49,4 +55,4 @@ def fit_empirical_null(p: Floats, signs: Floats | None) -> EmpiricalNull:
             means[0] + sides * np.maximum(sides * (means - means[0]), _NEAREST * sds[0]),
             np.maximum(sds, sds[0]),
         )
-    return EmpiricalNull(np.nan if signs is None else float(means[0]), float(sds[0] ** 2))
+    return EmpiricalNull(float(means[0]), float(sds[0] ** 2))

@@ -5,16 +5,32 @@ the coefficients are too widely spread, and residuals summed with them as weight
 True effects spread the coefficients too, but give the residuals no direction.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cytowas.numerics import Floats
+from cytowas.numerics.empirical_null import null_of_scores
 from cytowas.numerics.least_squares import filled_residuals
 from cytowas.numerics.weighted import bisquare_weights, robust_scale
 
-# In units of a CpG's noise: the spread that unconfounded coefficients stay under, and what counts as an outlier.
-_SPREAD, _STRONG_EFFECT, _OUTLIER = 1.1, 6.0, 4.0
+OUTLIER = 4.0
+"""In units of a CpG's noise: where residuals are clipped before factors are learnt from them."""
+# In the same units: the spread that unconfounded coefficients stay under, and a coefficient that gets no weight.
+_SPREAD, _STRONG_EFFECT = 1.05, 6.0
 # In standard deviations of the sum's squared length under noise alone.
-_EVIDENCE = 4.0
+_HINT, _EVIDENCE = 1.0, 4.0
+# The exposure explains 94% of a factor with this link.
+_STRONGEST_LINK = 4.0
+
+
+class Faint(NamedTuple):
+    """What the residuals say of a faint confounder."""
+
+    direction: Floats | None = None
+    """A unit vector (samples,), if it is clear enough to adjust for."""
+    excess_variance: float = 0.0
+    """Otherwise, what it may add to a coefficient's variance, as a share of the noise."""
 
 
 def suspicion(unexplained: Floats) -> Floats | None:
@@ -26,12 +42,23 @@ def suspicion(unexplained: Floats) -> Floats | None:
 
 def weighted_residuals(block: Floats, per_noise: Floats, weights: Floats, basis: Floats) -> Floats:
     """One block's part (samples,) of the weighted sum of noise-scaled residuals."""
-    return weights @ np.clip(filled_residuals(block, basis) * per_noise[:, None], -_OUTLIER, _OUTLIER)
+    return weights @ np.clip(filled_residuals(block, basis) * per_noise[:, None], -OUTLIER, OUTLIER)
 
 
-def faint_direction(summed: Floats, weights: Floats, basis: Floats, redundancy: float) -> Floats | None:
-    """The sum as a unit vector outside ``basis``, if it is too long to be noise."""
+def judge(summed: Floats, unexplained: Floats, weights: Floats, basis: Floats, redundancy: float) -> Faint:
+    """Compare the sum's length outside ``basis`` with that of noise.
+
+    A sum that is only somewhat long is mostly noise, and adjusting for it would cost most of the power. The
+    errors are then widened to the null coefficients' spread, if a confounder of that length can explain all of it.
+    """
     direction, df = summed - basis @ (summed @ basis), len(basis) - basis.shape[1]
-    if df < 3 or direction @ direction <= redundancy * (weights @ weights) * (df + _EVIDENCE * np.sqrt(2 * df)):
-        return None
-    return direction / np.linalg.norm(direction)
+    noise = redundancy * (weights @ weights)
+    excess = direction @ direction - noise * df
+    evidence = excess / (noise * np.sqrt(2 * df)) if df >= 3 else 0.0
+    if evidence > _EVIDENCE:
+        return Faint(direction / np.linalg.norm(direction))
+    if evidence <= _HINT:
+        return Faint()
+    variance = null_of_scores(unexplained).inflation
+    explicable = _STRONGEST_LINK * np.sqrt(excess) / (weights @ unexplained)
+    return Faint(None, variance - 1) if variance > _SPREAD**2 and 1 - 1 / variance <= explicable else Faint()

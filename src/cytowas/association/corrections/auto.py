@@ -7,7 +7,6 @@ from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.composition import Composition
 from cytowas.deconvolution.markers import TooFewMarkersError
 from cytowas.errors import counted
-from cytowas.model.design import Covariates
 
 MOST_POOR = 0.2
 """The share of samples that may fit poorly before their fractions are set aside."""
@@ -35,7 +34,7 @@ def _with_factors(study: Study, fractions: Adjustment) -> Adjustment:
     clashes = {name: f"{name} fraction" for name in factors.covariates.values}
     values = fractions.covariates.values.rename(columns=clashes).join(factors.covariates.values)
     return Adjustment(
-        Covariates(values, factors.covariates.link_error),
+        replace(factors.covariates, values=values),
         f"{fractions.summary} {factors.summary}",
         fractions.methods + factors.methods,
         fractions.composition,
