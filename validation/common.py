@@ -38,3 +38,9 @@ def print_table(rows, digits=2):
     table = pd.DataFrame(rows).map(lambda value: f"{value:.{digits}f}" if isinstance(value, float) else str(value))
     lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
     print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+
+
+def coverage(intervals, truth):
+    """The percentage of true fractions, samples × types, that lie in their intervals."""
+    true = truth.to_numpy().ravel()
+    return 100 * ((intervals["lower"] <= true) & (true <= intervals["upper"])).mean()

@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pandas as pd
-from common import print_table, read
+from common import coverage, print_table, read
 
 import cytowas
 
@@ -27,7 +27,7 @@ METHODS = ["auto", "rpc", "cbs", "nnls", "houseman"]
 
 
 def errors(sources, failed, rng):
-    """RMSE in percentage points, averaged over types, for each ordered pair that shares 100 CpGs."""
+    """RMSE in percentage points, and the intervals' coverage, for each ordered pair that shares 100 CpGs."""
     truth = read("cohorts/koestler-fractions/truth.csv")[TYPES]
     truth = truth.div(truth.sum(axis=1), axis=0)
     for panel, other in permutations(sources, 2):
@@ -36,7 +36,8 @@ def errors(sources, failed, rng):
             betas = (other.loc[shared] @ truth.T + rng.normal(0, 0.02, (len(shared), len(truth)))).clip(0, 1)
             betas = betas.mask(rng.random(betas.shape) < failed, rng.random(betas.shape))
             fits = {name: cytowas.deconvolve(betas, panel=panel.loc[shared], method=name) for name in METHODS}
-            yield {name: 100 * (((fit.fractions - truth) ** 2).mean() ** 0.5).mean() for name, fit in fits.items()}
+            rmse = {name: 100 * (((fit.fractions - truth) ** 2).mean() ** 0.5).mean() for name, fit in fits.items()}
+            yield rmse | {f"{name} covers": coverage(fits[name].intervals, truth) for name in ("auto", "houseman")}
 
 
 def rows():

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import coverage
 
 import cytowas
 from cytowas.selection.purified import read_purified
@@ -60,11 +61,8 @@ def one_split(betas, sheet, how, replicates, seed, noise):
         fractions = cytowas.deconvolve(mixed, panel=panel, method=method, threads=1).fractions
         return 100 * np.sqrt(((fractions - truth) ** 2).mean()).mean()
 
-    def coverage(panel):
-        intervals = cytowas.deconvolve(mixed, panel=panel, threads=1).intervals
-        return (
-            100 * pd.Series(truth.to_numpy().ravel(), intervals.index).between(intervals.lower, intervals.upper).mean()
-        )
+    def covered(panel):
+        return coverage(cytowas.deconvolve(mixed, panel=panel, threads=1).intervals, truth)
 
     auto = cytowas.build_panel(*sources, seed=seed, threads=1)
     minfi, idol = (cytowas.build_panel(*sources, select=s, folds=0, seed=seed, threads=1) for s in ("minfi", "idol"))
@@ -78,8 +76,8 @@ def one_split(betas, sheet, how, replicates, seed, noise):
         "IDOL": error(idol.panel, "houseman"),
         "auto": error(auto.panel, "auto"),
         "Its own CV": 100 * auto.cross_validation.query("method == 'auto'")["rmse"].mean(),
-        "Coverage": coverage(auto.panel),
-        "Means only": coverage(minfi.panel),
+        "Coverage": covered(auto.panel),
+        "Means only": covered(minfi.panel),
     }
 
 

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 
 import cytowas
 from cytowas.deconvolution.composition import estimate_composition
+from cytowas.deconvolution.fitting import Fitter
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics.generalised import fit_generalised
 
@@ -67,18 +68,39 @@ def test_few_reads_widen_intervals_but_are_not_a_poor_fit():
     (shallow, truth), (deep, _) = sequenced(panel, 100, mean_depth=3), sequenced(panel, 100, mean_depth=100)
     found = estimate_composition(shallow, panel)
     assert not found.diagnostics["poor_fit"].any()
-    assert (found.margins > 2 * estimate_composition(deep, panel).margins).all(axis=None)
+    fitter = Fitter(panel, np.arange(len(panel.means)), "auto")
+    errors = [fitter.standard_errors(m.read().T, truth, m.depth.read().T) for m in (shallow, deep)]
+    assert (errors[0] > 2 * errors[1]).all()
+    assert (found.margins.mean() > 2 * estimate_composition(deep, panel).margins.mean()).all()
     assert 0.85 <= ((found.fractions - truth).abs() <= found.margins).mean(axis=None) <= 0.95
 
 
-def test_means_only_intervals_cover_marker_noise_and_say_so(tmp_path):
+def test_standard_errors_match_marker_noise():
+    panel, rng = cytowas.load_panel("blood6-450k"), np.random.default_rng(0)
+    fitter, truth = Fitter(panel, np.arange(len(panel.means)), "auto"), rng.dirichlet(np.full(6, 3.0), 300)
+    betas = truth @ fitter.means.T + rng.normal(0, 0.03, (300, len(panel.means)))
+    fractions = fitter.fractions(betas)
+    assert 0.87 <= np.mean(np.abs(fractions - truth) < 1.645 * fitter.standard_errors(betas, fractions)) <= 0.93
+
+
+def test_intervals_do_not_follow_later_edits_of_the_callers_frame():
+    means, rng = cytowas.load_panel("blood6-450k").means, np.random.default_rng(0)
+    betas = means @ rng.dirichlet(np.ones(6), 4).T + rng.normal(0, 0.03, (len(means), 4))
+    expected, result = cytowas.deconvolve(betas.copy()).intervals, cytowas.deconvolve(betas)
+    betas.iloc[::2] = 0.5
+    pd.testing.assert_frame_equal(result.intervals, expected)
+
+
+def test_means_only_intervals_cover_cells_that_differ_from_the_panels(tmp_path):
     means, rng = cytowas.load_panel("blood6-450k").means, np.random.default_rng(0)
     truth = rng.dirichlet(np.full(6, 3.0), 300)
-    betas = means @ truth.T + rng.normal(0, 0.03, (len(means), 300))
+    # Each person's cells are a tenth of the way towards some other type, and differ at single markers too.
+    apparent = 0.9 * truth + 0.1 * np.eye(6)[rng.integers(6, size=300)]
+    betas = means @ apparent.T + rng.normal(0, 0.03, (len(means), 300))
     betas.iloc[5:, 0] = np.nan
     result = cytowas.deconvolve(betas)
     intervals = pd.read_csv(result.save(tmp_path, report=False) / "intervals.csv")
     assert list(intervals) == ["sample", "cell_type", "fraction", "lower", "upper"]
     assert intervals[["lower", "upper"]].iloc[:6].isna().all(axis=None)
-    assert 0.87 <= pd.Series(truth.ravel()).between(intervals["lower"], intervals["upper"]).iloc[6:].mean() <= 0.93
-    assert "marker noise only" in repr(result)
+    assert 0.8 <= pd.Series(truth.ravel()).between(intervals["lower"], intervals["upper"]).iloc[6:].mean() <= 0.95
+    assert "misfit" in repr(result)

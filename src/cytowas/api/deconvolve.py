@@ -27,6 +27,9 @@ class DeconvolutionResult(Result):
     """Cell fractions and their diagnostics."""
 
     _composition: Composition
+    _shared: pd.DataFrame | None
+    """The intervals are computed later, perhaps from the caller's memory. While this shallow copy lives, pandas
+    copies the caller's frame before any edit."""
 
     @property
     def fractions(self) -> pd.DataFrame:
@@ -37,8 +40,8 @@ class DeconvolutionResult(Result):
     def intervals(self) -> pd.DataFrame:
         """A row for each sample and ``cell_type``: its ``fraction``, and the 90% interval ``lower`` to ``upper``.
 
-        With a cross-validated panel from :func:`cytowas.build_panel`, the intervals cover differences between
-        donors. With means alone they cover only noise at single markers, and are too narrow.
+        With a cross-validated panel from :func:`cytowas.build_panel`, they are scaled to its held-out errors.
+        With means alone, differences between the panel's cells and the sample's are judged from its misfit.
         """
         with self.run.resumed():
             return self._composition.intervals
@@ -79,7 +82,7 @@ class DeconvolutionResult(Result):
             "samples": len(self.fractions),
             "panel": self.panel.name,
             "method": composition.method,
-            "intervals": "90%, cross-validated" if composition.calibrated else "90%, marker noise only",
+            "intervals": "90%, cross-validated" if composition.calibrated else "90%, from each sample's misfit",
         }
 
     def _page(self) -> "Page":
@@ -137,4 +140,6 @@ def deconvolve(
         composition = estimate_composition(matrix, choose(panels, matrix.cpgs), method)
         for part, options in inner.items():
             composition = divide(matrix, composition, part, choose(options, matrix.cpgs))
-        return DeconvolutionResult(run, composition)
+        return DeconvolutionResult(
+            run, composition, betas.copy(deep=False) if isinstance(betas, pd.DataFrame) else None
+        )

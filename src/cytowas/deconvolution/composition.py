@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.deconvolution.fitting import Fitter, error_units, statement
+from cytowas.deconvolution.fitting import Fitter, statement
 from cytowas.deconvolution.markers import Coverage, Markers, find_markers, marker_depth
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import counted, listing
@@ -23,9 +22,6 @@ from cytowas.options import Method
 
 POOR_FIT = 0.14
 """Fit errors above this are flagged."""
-LEVEL = 0.9
-"""The share of true fractions that intervals are meant to cover."""
-_NORMAL_MULTIPLE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 _CHUNK_VALUES = 2**18
 
 
@@ -41,8 +37,8 @@ class Composition:
     """Per cell type: ``markers`` in the panel, and those ``present`` in the data."""
     panel: Panel
     method: Method
-    standard_errors: Callable[[], Floats] = field(repr=False)
-    """Computes them, (samples, types). Most callers need none, and they cost more than the fractions."""
+    find_margins: Callable[[], Floats] = field(repr=False)
+    """Computes ``margins``. Most callers need none, and they cost more than the fractions."""
 
     @property
     def methods(self) -> list[Statement]:
@@ -56,18 +52,13 @@ class Composition:
 
     @property
     def calibrated(self) -> bool:
-        """Whether the intervals cover differences between donors. If not, they cover only noise at single markers."""
-        return self.panel.calibration is not None and self.method in self.panel.calibration.index
+        """Whether the intervals were calibrated by cross-validation on this panel's own replicates."""
+        return self.panel.multiples(self.method) is not None
 
     @cached_property
     def margins(self) -> pd.DataFrame:
         """Samples × cell types: half the width of each interval, before it is cut to lie between 0 and 1."""
-        table, errors = self.panel.calibration, self.standard_errors()
-        if table is not None and self.calibrated:
-            margins = table.loc[self.method].to_numpy() * error_units(errors, self.fractions.to_numpy())
-        else:
-            margins = _NORMAL_MULTIPLE * errors
-        return pd.DataFrame(margins, self.fractions.index, self.fractions.columns)
+        return pd.DataFrame(self.find_margins(), self.fractions.index, self.fractions.columns)
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
@@ -134,21 +125,21 @@ def fit_markers(
         coverage.table(present.sum(axis=0) > 0),
         panel,
         method,
-        partial(_standard_errors, fitter, markers.betas, depth, fractions, size),
+        partial(_margins, fitter, markers.betas, depth, fractions, size),
     )
     return composition, enough
 
 
-def _standard_errors(fitter: Fitter, betas: Floats, depth: Floats | None, fractions: Floats, size: int) -> Floats:
+def _margins(fitter: Fitter, betas: Floats, depth: Floats | None, fractions: Floats, size: int) -> Floats:
     def of_chunk(samples: Integers) -> Floats:
         reads = None if depth is None else depth[:, samples].T
-        return fitter.standard_errors(betas[:, samples].T, fractions[samples], reads)
+        return fitter.margins(betas[:, samples].T, fractions[samples], reads)
 
-    errors, fitted = np.full(fractions.shape, np.nan), np.flatnonzero(~np.isnan(fractions[:, 0]))
+    margins, fitted = np.full(fractions.shape, np.nan), np.flatnonzero(~np.isnan(fractions[:, 0]))
     chunks = [fitted[start : start + size] for start in range(0, len(fitted), size)]
     for samples, part in zip(chunks, map_in_order(of_chunk, chunks), strict=True):
-        errors[samples] = part
-    return errors
+        margins[samples] = part
+    return margins
 
 
 def _fit_errors(betas: Floats, missing: Flags, fitted: Floats, information: Floats) -> Floats:

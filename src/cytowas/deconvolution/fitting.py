@@ -1,5 +1,6 @@
 """Fits samples to some of a panel's markers, using all that is known about the noise."""
 
+from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,11 +9,17 @@ from cytowas.deconvolution.estimators import ESTIMATORS, HOUSEMAN_2012, shares
 from cytowas.deconvolution.panel import Panel
 from cytowas.methods import Statement
 from cytowas.numerics import Floats, Integers
+from cytowas.numerics.weighted import row_means
 from cytowas.options import Method
 
 if TYPE_CHECKING:
     from cytowas.numerics.generalised import GeneralisedFit
 
+LEVEL = 0.9
+"""The share of true fractions that intervals are meant to cover."""
+_NORMAL_MULTIPLE = NormalDist().inv_cdf((1 + LEVEL) / 2)
+# The SD of a fraction f that a mismatch with the panel causes, per unit of misfit at a marker and of √(f(1 − f)).
+_MISMATCH = 2.0
 _PANEL_ERROR = 0.05
 _DISTORTION = 0.03
 _ROBUST_ROUNDS = 3
@@ -55,6 +62,7 @@ class Fitter:
         self.means: Floats = panel.means.to_numpy()[positions]
         self._noise = panel.noise.to_numpy()[positions] if method == "auto" and panel.noise is not None else None
         self._method = method
+        self._multiples = panel.multiples(method)
 
     def fractions(self, betas: Floats, depth: Floats | None = None) -> Floats:
         """(samples, types). With ``depth``, a value's variance is the panel's error plus the binomial variance."""
@@ -67,18 +75,36 @@ class Fitter:
 
     def standard_errors(self, betas: Floats, fractions: Floats, depth: Floats | None = None) -> Floats:
         """(samples, types): what each sample's own misfit implies, if the noise has the pattern assumed."""
-        from cytowas.numerics.generalised import fit_generalised
-
         added = None if depth is None else self.sampling_variance(fractions, depth)
         if self._noise is not None:
             return fit_with_noise(betas, self.means, self._noise, added, rounds=0).share_errors()
-        variance = np.full(len(self.means), _PANEL_ERROR**2)
-        return fit_generalised(betas, self.means, variance, self.means[:, :0], added).share_errors()
+        return self._plain_fit(betas, added).share_errors()
+
+    def margins(self, betas: Floats, fractions: Floats, depth: Floats | None = None) -> Floats:
+        """(samples, types): half the width of each interval.
+
+        A sample's cells differ from the panel's. The part of that difference which imitates other fractions
+        leaves no residual, and does not average out over markers. Without cross-validation to measure it, it is
+        taken to be in proportion to the part that does show: the misfit beyond what few reads explain.
+        """
+        if self._multiples is not None:
+            return self._multiples * error_units(self.standard_errors(betas, fractions, depth), fractions)
+        added = None if depth is None else self.sampling_variance(fractions, depth)
+        fit, assumed = self._plain_fit(betas, added), _PANEL_ERROR**2
+        typical = assumed if added is None else 1 / row_means(np.where(np.isnan(betas), np.nan, 1 / (assumed + added)))
+        misfit = np.maximum(assumed + (fit.dispersion[:, None] - 1) * typical, 0.0)
+        mismatch = _MISMATCH**2 * misfit * np.maximum(fractions * (1 - fractions), 0.0)
+        return _NORMAL_MULTIPLE * np.sqrt(fit.share_errors() ** 2 + mismatch)
 
     def sampling_variance(self, fractions: Floats, depth: Floats) -> Floats:
         """The binomial variance of each value."""
         expected = np.clip(fractions @ self.means.T, 0.02, 0.98)
         return expected * (1 - expected) / np.fmax(depth, 1e-3)
+
+    def _plain_fit(self, betas: Floats, added: Floats | None) -> "GeneralisedFit":
+        from cytowas.numerics.generalised import fit_generalised
+
+        return fit_generalised(betas, self.means, np.full(len(self.means), _PANEL_ERROR**2), self.means[:, :0], added)
 
     def _first_fit(self, betas: Floats, depth: Floats) -> Floats:
         return ESTIMATORS["nnls"].estimate(betas, self.means, np.fmin(np.nan_to_num(depth), 100.0))

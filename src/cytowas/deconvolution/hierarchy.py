@@ -82,7 +82,7 @@ def divide(matrix: BlockMatrix, outer: Composition, part: str, panel: Panel) -> 
             "make-up there is unreliable."
         )
     fractions = _in_place_of(outer.fractions, part, within)
-    first = outer.diagnostics, outer.coverage, outer.panel, outer.method, outer.standard_errors
+    first = outer.diagnostics, outer.coverage, outer.panel, outer.method, outer.find_margins
     return NestedComposition(fractions, *first, outer, part, inner)
 
 

@@ -60,6 +60,11 @@ class Panel:
         distance = np.abs(means - np.median(means, axis=1, keepdims=True)) - 1e-9 * means
         return pd.Series(self.means.columns[distance.argmax(axis=1)], index=self.means.index)
 
+    def multiples(self, method: str) -> Floats | None:
+        """The method's row of ``calibration``, if it was cross-validated."""
+        table = self.calibration
+        return table.loc[method].to_numpy() if table is not None and method in table.index else None
+
     def _check(self) -> None:
         means, (n_markers, n_types) = self.means.to_numpy(), self.means.shape
         if not 2 <= n_types <= min(n_markers, _MOST_TYPES):

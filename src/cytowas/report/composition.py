@@ -134,8 +134,8 @@ def _uncertainty_section(composition: Composition) -> Section:
         "The 90% intervals are calibrated on simulated mixtures of purified samples that were held out when the panel "
         "was built. They cover differences between such donors, and widen for a sample that fits badly."
         if composition.calibrated
-        else "The 90% intervals cover only independent noise at single markers. They leave out differences between "
-        "the reference's donors or preprocessing and yours, which are usually larger, so read them as a lower bound."
+        else "The 90% intervals cover noise at single markers, and differences between the panel's cells and yours, "
+        "which are taken to grow with each sample's misfit. That rule is general, and was not measured on this panel."
     )
     caption = f"Fractions with their intervals, for up to {_NAMED_SAMPLES} samples evenly spaced in rank."
     return Section("Uncertainty", [covers, Plot((partial(plot_intervals, intervals=composition.intervals),), caption)])

@@ -9,8 +9,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.deconvolution.accuracy import paired, scores
-from cytowas.deconvolution.composition import LEVEL
-from cytowas.deconvolution.fitting import Fitter, error_units
+from cytowas.deconvolution.fitting import LEVEL, Fitter, error_units
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import listing
 from cytowas.matrix.executor import map_in_order
