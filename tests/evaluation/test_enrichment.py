@@ -111,6 +111,32 @@ def test_the_universe_is_what_was_tested(genes, gmt):
     pd.testing.assert_frame_equal(listed, ranked)
 
 
+@pytest.fixture(scope="module")
+def ranked(genes):
+    return genes.assign(p=np.random.default_rng(0).random(len(genes)))
+
+
+def test_an_extract_of_the_strongest_results_is_not_the_universe(genes, gmt, ranked):
+    whole, extract = (
+        cytowas.enrich(table, annotation=genes, sets=gmt, top=100).results
+        for table in (ranked, ranked.nsmallest(1000, "p"))
+    )
+    pd.testing.assert_frame_equal(extract, whole)
+
+
+def test_a_list_can_be_taken_out_of_the_top_results(gmt, ranked):
+    result = cytowas.enrich(ranked, sets=gmt, top=100, without=list(ranked["p"].nsmallest(30).index))
+    assert "Took out 30 of 100 hits." in result.notes
+
+
+def test_the_results_own_genes_serve_only_a_universe_that_they_cover(genes, gmt, ranked):
+    options = {"sets": gmt, "top": 100, "universe": genes.index[:9000]}
+    annotated = cytowas.enrich(ranked, annotation=genes, **options).results
+    pd.testing.assert_frame_equal(cytowas.enrich(ranked, **options).results, annotated)
+    with pytest.raises(InputError, match="genes of all tested CpGs"):
+        cytowas.enrich(ranked.iloc[100:], **options)
+
+
 def test_symbols_aliases_and_ids_name_one_gene():
     assert gene_keys(pd.Series(["TP53", "tp53", "7157", "LFS1", "LOC7157", "nothing"])).tolist() == ["7157"] * 5 + [
         "NOTHING"

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from cytowas.api.ewas import EwasResult
     from cytowas.report.page import Page
 
+# A whole study has p-values up to 1. A table that stops here is an extract of the strongest results.
+_EXTRACT = 0.05
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EnrichmentResult(Result):
@@ -114,7 +117,8 @@ def enrich(
         collection, table = load_sets(sets), _read(hits, "the hits")
         chosen, tested = _select(table, fdr, top, describe(hits, "The table"))
         if without is not None:
-            others = _select(_read(without, "the hits to take out"), fdr, top, describe(without, "The table"))[0]
+            other = _read(without, "the hits to take out")
+            others = _select(other, fdr, top if "p" in other else None, describe(without, "The table"))[0]
             shared = among(base_names(chosen), base_names(others))
             journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
             chosen = chosen[~shared]
@@ -124,7 +128,7 @@ def enrich(
             )
         if universe is not None:
             tested = read_store(universe).cpgs if is_store(universe) else read_cpg_table(universe, "the universe").index
-        genes = _genes(annotation, table, tested, chosen, own_suffice=tested is not None and universe is None)
+        genes = _genes(annotation, table, tested, chosen)
         if tested is None:
             journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
             tested = genes.index
@@ -147,8 +151,11 @@ def _select(table: pd.DataFrame, fdr: float, top: int | None, name: str) -> tupl
         return table.index, None
     values = _numbers(table[column], name).dropna()
     hits = values.index[values < fdr] if top is None else values.nsmallest(top).index
-    # A table of nothing but hits says nothing about what else was tested.
-    return hits, values.index if len(hits) < len(values) else None
+    # Beside a column fdr, p may hold text such as "<1e-16".
+    p = pd.to_numeric(table.get("p", table[column]).str.replace(",", "."), errors="coerce").dropna()
+    is_extract = len(p) and p.max() <= _EXTRACT
+    # Nothing but hits, or an extract, says nothing about what else was tested.
+    return hits, None if is_extract or len(hits) == len(values) else values.index
 
 
 def _numbers(cells: pd.Series, name: str) -> pd.Series:
@@ -158,12 +165,10 @@ def _numbers(cells: pd.Series, name: str) -> pd.Series:
         raise InputError(f"The column {cells.name} of {name} is not all numbers: {error}") from error
 
 
-def _genes(
-    annotation: Source | None, table: pd.DataFrame, tested: pd.Index | None, hits: pd.Index, own_suffice: bool
-) -> pd.DataFrame:
+def _genes(annotation: Source | None, table: pd.DataFrame, tested: pd.Index | None, hits: pd.Index) -> pd.DataFrame:
     if annotation is not None:
         return load_annotation(annotation)
-    if own_suffice and "gene" in table:
+    if tested is not None and "gene" in table and among(tested, table.index).all():
         return table[["gene"]]
     cached = cached_annotation(hits if tested is None else tested)
     if cached is None:
