@@ -62,6 +62,16 @@ def test_noise_alone_needs_the_same_samples_under_any_correction():
     assert "markers" in result.corrections.loc["reference", "reason"]
 
 
+def test_a_standard_error_that_includes_confounding_is_not_inflated_again(study):
+    betas = study.betas.copy()
+    betas.iloc[-1, :2] = np.nan
+    result = cytowas.power(betas, study.samples, "~ case", correct="none,ewasher")
+    assert result.corrections.loc["ewasher", "covariates"] > 0
+    assert result.corrections.loc["ewasher", "vif"] == 1
+    assert result.counts["none.values_missing"] == 2
+    assert f"<td>{result.residual_sd['ewasher'].count()}</td>" in result.to_html()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

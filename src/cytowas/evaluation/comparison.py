@@ -10,8 +10,8 @@ import pandas as pd
 from cytowas import journal
 from cytowas.association.analysis import FDR, Association
 from cytowas.association.study import Study
-from cytowas.errors import InputError, counted
-from cytowas.evaluation.attempts import Failure, Success, attempt
+from cytowas.errors import InputError
+from cytowas.evaluation.attempts import Failure, Success, attempt_each
 from cytowas.evaluation.overlap import overlap_table
 from cytowas.evaluation.spike_in import spike_in_check
 from cytowas.evaluation.verdicts import Check
@@ -21,7 +21,6 @@ from cytowas.model.design import Design
 from cytowas.model.linear import fit_linear
 from cytowas.numerics import Floats
 from cytowas.options import Correct
-from cytowas.progress import track
 
 DEFAULT: tuple[Correct, ...] = (
     "none",
@@ -122,16 +121,10 @@ class Comparison:
 
 def compare_corrections(study: Study, names: Sequence[Correct], against: Correct | None, rounds: int) -> Comparison:
     """Run each correction, and then ``rounds`` of the check. Overlaps are by default with ``sva``, as in the paper."""
-    outcomes: dict[Correct, Success | Failure] = {}
-    said: set[str] = set()
     places = annotate(pd.DataFrame(index=study.matrix.cpgs), annotation_of(study.matrix))
-    for name in track(names, "Running the corrections", len(names)):
-        outcomes[name] = attempt(study, name)
-        _record(name, outcomes[name], said)
+    outcomes = dict(attempt_each({name: (study, name) for name in names}))
     runs = _successes(outcomes)
-    if not runs:
-        reasons = " ".join(f"{name}: {each.reason}" for name, each in outcomes.items() if isinstance(each, Failure))
-        raise InputError(f"No correction could run. {reasons}")
+    journal.note("Hits: " + "; ".join(f"{name} {run.association.n_hits:,}" for name, run in runs.items()) + ".")
     preferred: list[Correct | None] = [against, "sva", "auto", *runs]
     chosen = next(name for name in preferred if name is not None and name in runs)
     if against not in (None, chosen):
@@ -147,18 +140,3 @@ def compare_corrections(study: Study, names: Sequence[Correct], against: Correct
 
 def _successes(outcomes: Mapping[Correct, Success | Failure]) -> dict[Correct, Success]:
     return {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Success)}
-
-
-def _record(name: Correct, outcome: Success | Failure, said: set[str]) -> None:
-    """Pass a correction's entries on under its name, without those that an earlier one has ``said``."""
-    if isinstance(outcome, Failure):
-        journal.warn(f"{name} could not run. {outcome.reason}")
-        return
-    journal.note(f"{name}: {counted(outcome.association.n_hits, 'hit')}. {outcome.adjustment.summary}")
-    for write, texts in ((journal.warn, outcome.journal.warnings), (journal.note, outcome.journal.notes)):
-        for text in texts:
-            if text not in said:
-                write(f"{name}: {text}")
-                said.add(text)
-    for what, n in outcome.journal.counts.items():
-        journal.count(f"{name}.{what}", n)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cytowas import journal
 from cytowas.association.study import Study
 from cytowas.deconvolution.composition import Composition
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError
-from cytowas.evaluation.attempts import Failure, Success, attempt
+from cytowas.evaluation.attempts import Failure, Success, attempt_each
 from cytowas.model.linear import fit_linear
 from cytowas.numerics import Floats
 from cytowas.numerics.sample_size import samples_per_group
@@ -61,6 +60,12 @@ class Residuals:
     compositions: list[Composition]
     """One for each panel that gave fractions."""
 
+    @property
+    def overview(self) -> pd.DataFrame:
+        """By correction that ran: the ``cpgs`` that it tests, ``covariates``, ``vif`` and ``median_sd``."""
+        ran = self.corrections.loc[self.sds.columns, ["covariates", "vif"]]
+        return pd.concat([self.sds.count().rename("cpgs"), ran, self.sds.median().rename("median_sd")], axis=1)
+
 
 def residual_sds(study: Study, names: Sequence[Correct], panels: Sequence[Panel]) -> Residuals:
     """Apply each correction, once for each of several ``panels`` if it uses one."""
@@ -73,31 +78,30 @@ def residual_sds(study: Study, names: Sequence[Correct], panels: Sequence[Panel]
     sds = {}
     rows: dict[str, tuple[int | None, float, str | None]] = {}
     compositions: dict[str, Composition] = {}
-    for label, (own, name) in plans.items():
-        if isinstance(run := attempt(own, name), Failure):
-            journal.warn(f"{label} could not run: {run.reason}")
+    for label, run in attempt_each(plans):
+        if isinstance(run, Failure):
             rows[label] = None, np.nan, run.reason
             continue
-        journal.note(f"{label}: {run.adjustment.summary}")
-        for warning in run.journal.warnings:
-            journal.warn(f"{label}: {warning}")
-        inflation = (study.design.triangle[-1, -1] / run.association.design.triangle[-1, -1]) ** 2
-        sds[label], rows[label] = _sds(study, run), (run.adjustment.covariates.values.shape[1], inflation, None)
+        sds[label], inflation = _noise(study, run)
+        rows[label] = run.adjustment.covariates.values.shape[1], inflation, None
         if found := run.adjustment.composition:
             compositions.setdefault(found.panel.name, found)
-    if not sds:
-        raise InputError(f"No correction could run. {' '.join(str(row[2]) for row in rows.values())}")
     table = pd.DataFrame(rows.values(), pd.Index(rows, name="correction"), ["covariates", "vif", "reason"])
     table = table.astype({"covariates": "Int64", "reason": "str"})
     return Residuals(pd.DataFrame(sds, study.matrix.cpgs.rename("cpg")), table, list(compositions.values()))
 
 
-def _sds(study: Study, run: Success) -> Floats:
-    """For a correction with its own test, the SD that would give the plain model the same standard error."""
+def _noise(study: Study, run: Success) -> tuple[Floats, float]:
+    """Each CpG's residual SD, and the factor by which the covariates raise the exposure's variance.
+
+    For a correction with its own test, the SD is the one that would give the plain model the same standard error,
+    so it includes that factor already.
+    """
     if (tests := run.adjustment.tests) is not None:
-        return tests.se / fit_linear(study.outcome, study.design, label="").unscaled_se
+        return tests.se / fit_linear(study.outcome, study.design, label="").unscaled_se, 1.0
     variance = fit_linear(study.outcome, run.association.design, label="").variance
-    return np.sqrt(np.where(variance > 0, variance, np.nan))
+    inflation = (study.design.triangle[-1, -1] / run.association.design.triangle[-1, -1]) ** 2
+    return np.sqrt(np.where(variance > 0, variance, np.nan)), inflation
 
 
 def sample_sizes(sds: pd.DataFrame, goal: Goal) -> pd.DataFrame:

@@ -64,13 +64,16 @@ def power_page(goal: Goal, sizes: pd.DataFrame, residuals: Residuals | None, exp
     )
     needed: list[str | Table | Plot] = [
         Plot((partial(plot_samples, sizes=sizes),), "Samples in both groups together, averaged over CpGs."),
-        Table(shown.rename(columns=_HEADINGS), "The samples in all are twice the mean group, rounded up."),
+        Table(shown.rename(columns=_HEADINGS), "The samples in all are two groups, each of the mean size rounded up."),
     ]
     sections = [Section("Samples and cost", needed)]
     if residuals:
-        table = residuals.corrections.drop(columns="reason").dropna().assign(sd=residuals.sds.median())
-        table = table.set_axis(["Covariates", "Variance inflation", "Median SD"], axis=1).rename_axis("Correction")
-        caption = "If the planned exposure follows the covariates as this one does, multiply sizes by its inflation."
+        headings = ["CpGs tested", "Covariates", "Variance inflation", "Median SD"]
+        table = residuals.overview.set_axis(headings, axis=1).rename_axis("Correction")
+        caption = (
+            "Each correction's sizes are for the CpGs that it tests. If the planned exposure follows the covariates as "
+            "this one does, multiply sizes by its inflation."
+        )
         spread = Plot((partial(_plot_sds, sds=residuals.sds),), "What each correction leaves unexplained.", 2.8)
         sections.append(Section("Residual variation", [spread, Table(table, caption)]))
     if explained:
@@ -86,7 +89,7 @@ def power_page(goal: Goal, sizes: pd.DataFrame, residuals: Residuals | None, exp
         {
             "Power": f"{100 * goal.power:g}%",
             "Level of each test": f"{goal.level:.3g}",
-            "Price of a sample": f"{goal.price:,g}",
+            "Price of a sample": f"{goal.price:,.10g}",
         },
         sections,
         [Statement(text, (KOESTLER_2016,))],
