@@ -35,6 +35,12 @@ class Explained:
     """By ``first`` and ``second`` panel: the ``share`` of ``cpgs`` where the first explains more, and its ``p``."""
     swaps: int
 
+    @property
+    def summary(self) -> pd.DataFrame:
+        """By panel: the number of CpGs, and the mean and the 25th, 50th, 75th and 95th percentiles of their R²."""
+        percentiles = {f"{q}th percentile": self.r2.quantile(q / 100) for q in (25, 50, 75, 95)}
+        return pd.DataFrame({"CpGs": self.r2.count(), "Mean": self.r2.mean(), **percentiles})
+
 
 def explained_variance(
     matrix: BlockMatrix, compositions: list[Composition], permutations: int, seed: int

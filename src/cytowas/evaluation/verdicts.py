@@ -12,6 +12,9 @@ from cytowas.errors import listing
 
 TOLERATED = 2 * FDR
 """The largest false share that counts as control."""
+_LEAST_SENSITIVITY = 0.1
+# Sensitivities this close count as level, however small their Monte-Carlo error.
+_LEVEL = 0.02
 
 BLIND_SPOTS = (
     "The check sees only confounding that cytowas could estimate. It misses error in the cell fractions, and "
@@ -57,14 +60,15 @@ class Check:
     @cached_property
     def best(self) -> list[str]:
         """The corrections that keep control and are as sensitive as any that does, lowest false share first."""
-        safe = self.scores[(self.scores["verdict"] == "keeps control") & (self.scores["sensitivity"] > TOLERATED)]
+        scores = self.scores
+        safe = scores[(scores["verdict"] == "keeps control") & (scores["sensitivity"] > _LEAST_SENSITIVITY)]
         if safe.empty:
             return []
         top = safe.loc[safe["sensitivity"].idxmax()]
         # All corrections met the same spikes, so their differences are paired.
         found = self.rounds.pivot(columns="round", values="true").loc[safe.index] / self.n_spiked
         behind = found.loc[top.name] - found
-        level = behind.mean(axis=1) <= np.maximum(2 * behind.sem(axis=1), 0.02)
+        level = behind.mean(axis=1) <= np.maximum(2 * behind.sem(axis=1), _LEVEL)
         return list(safe[level].sort_values("false_share", kind="stable").index)
 
     @property
@@ -74,14 +78,14 @@ class Check:
         warning = f" Do not trust the hits of {_named(losing)}." if len(losing) else ""
         if not self.best:
             return (
-                f"No correction both kept the false share under {TOLERATED:.0%} and found the spiked effects.{warning}"
+                f"No correction was shown both to keep the false share under {TOLERATED:.0%} and to find the spiked "
+                f"effects.{warning}"
             )
         row = self.scores.loc[self.best[0]]
         equals = f" About as good: {_named(self.best[1:])}." if len(self.best) > 1 else ""
         return (
             f"The check recommends {_named(self.best[:1])}: it found {row['sensitivity']:.0%} of the spiked "
-            "effects, and "
-            f"{row['false_share']:.1%} of its hits were false.{equals}{warning}"
+            f"effects, and {row['false_share']:.1%} of its hits were false.{equals}{warning}"
         )
 
 

@@ -7,16 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from cytowas import __version__
 from cytowas.errors import counted
-from cytowas.methods import Statement
 from cytowas.preprocessing.batch_check import BatchCheck
 from cytowas.preprocessing.identity import SAME_PERSON
 from cytowas.preprocessing.normalisers import STATEMENTS
 from cytowas.preprocessing.pipeline import Preprocessed
 from cytowas.preprocessing.quality import DIM, FEMALE_BELOW
 from cytowas.report.batch import batch_section
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import BLUE, GREY, INK, ORANGE
 
 _MOST_ROWS = 30
@@ -122,7 +120,7 @@ def preprocess_page(study: Preprocessed, check: BatchCheck | None) -> Page:
         + (f" Positions are on {study.build}." if study.build else ""),
         facts,
         sections,
-        [STATEMENTS[study.normalise], study.filters.statement, Statement(f"The software was cytowas {__version__}")],
+        [STATEMENTS[study.normalise], study.filters.statement, SOFTWARE],
     )
 
 

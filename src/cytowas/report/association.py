@@ -10,7 +10,7 @@ from scipy import special
 from cytowas.association.analysis import FDR, Analysis, Association
 from cytowas.model.design import Design
 from cytowas.numerics import Flags, Floats
-from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short, visible
+from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, points, short, strength
 
 
 def labelled(analysis: Analysis) -> dict[str, Association]:
@@ -24,7 +24,14 @@ def effect_unit(design: Design) -> str:
     """What an effect is the change over."""
     if design.n_tested > 1:
         return f"across {design.tested}"
-    return f"for {design.tested}" if np.isin(design.exposure, (0, 1)).all() else f"per unit of {design.tested}"
+    between_groups = np.isin(design.exposure, (0, 1)).all() or _contrasts_levels(design)
+    return f"for {design.tested}" if between_groups else f"per unit of {design.tested}"
+
+
+def _contrasts_levels(design: Design) -> bool:
+    if design.variable is None or not isinstance(design.variable.dtype, pd.CategoricalDtype):
+        return False
+    return bool(design.columns.iloc[:, -1].groupby(design.variable, observed=True).nunique().max() == 1)
 
 
 def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
@@ -37,9 +44,9 @@ def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
     ax.plot(null, null, color=INK, linewidth=0.8)
     palette = [ORANGE, BLUE][-len(studies) :] if len(studies) <= 2 else colours(len(studies))
     for (name, study), colour in zip(studies.items(), palette, strict=True):
-        observed = np.sort(_strength(study.table["p"].dropna()))[::-1]
+        observed = np.sort(strength(study.table["p"].dropna()))[::-1]
         expected = -np.log10((np.arange(len(observed)) + 0.5) / len(observed))
-        _points(ax, expected, observed, colour, label=f"{name} (λ = {study.inflation:.2f})")
+        points(ax, expected, observed, colour, label=f"{name} (λ = {study.inflation:.2f})")
     ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
     ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
     return ax
@@ -48,7 +55,7 @@ def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
 def plot_volcano(ax: Axes, study: Association) -> Axes:
     """Effects on the beta scale against p-values, with the hits in colour."""
     table = study.table
-    hits_over_rest(ax, table["delta_beta"].to_numpy(), _strength(table["p"]), (table["fdr"] < FDR).to_numpy())
+    hits_over_rest(ax, table["delta_beta"].to_numpy(), strength(table["p"]), (table["fdr"] < FDR).to_numpy())
     ax.set(xlabel=f"Change in beta {short(effect_unit(study.design), 40)}", ylabel="−log₁₀ p")
     ax.locator_params(axis="x", nbins=5)
     return ax
@@ -57,7 +64,7 @@ def plot_volcano(ax: Axes, study: Association) -> Axes:
 def plot_shift(ax: Axes, analysis: Analysis, column: str) -> Axes:
     """Each CpG's ``effect`` or ``p`` after the correction against its value before."""
     before, after = (study.table[column] for study in (analysis.unadjusted, analysis.adjusted))
-    x, y = (_strength(values) if column == "p" else values.to_numpy() for values in (before, after))
+    x, y = (strength(values) if column == "p" else values.to_numpy() for values in (before, after))
     hits_over_rest(ax, x, y, (analysis.adjusted.table["fdr"] < FDR).to_numpy())
     ax.axline((0, 0), slope=1, color=INK, linewidth=0.8)
     name = "−log₁₀ p" if column == "p" else column
@@ -66,15 +73,7 @@ def plot_shift(ax: Axes, analysis: Analysis, column: str) -> Axes:
     return ax
 
 
-def _strength(p: pd.Series) -> Floats:
-    return -np.log10(np.maximum(p.to_numpy(), 1e-300))
-
-
 def hits_over_rest(ax: Axes, x: Floats, y: Floats, hits: Flags) -> None:
-    _points(ax, x[~hits], y[~hits], GREY)
-    _points(ax, x[hits], y[hits], BLUE, size=3.6)
-
-
-def _points(ax: Axes, x: Floats, y: Floats, colour: str, label: str | None = None, size: float = 2.4) -> None:
-    shown = visible(x, y)
-    ax.plot(x[shown], y[shown], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True, label=label)
+    """Draw every CpG in grey, with the hits in blue on top."""
+    points(ax, x[~hits], y[~hits], GREY)
+    points(ax, x[hits], y[hits], BLUE, size=3.6)

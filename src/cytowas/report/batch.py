@@ -6,11 +6,10 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytowas import __version__
 from cytowas.errors import counted, listing
 from cytowas.methods import Statement
 from cytowas.preprocessing.batch_check import LEVEL, BatchCheck
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import GREY, colours, short
 
 _MOST_IN_LEGEND = 8
@@ -66,7 +65,7 @@ def combat_page(batch: pd.Series, n_cpgs: int, checks: Mapping[str, BatchCheck],
         f"uncorrected values with C({batch.name}) in the model.",
         facts,
         [Section("Principal components", parts)] if parts else [],
-        [statement, Statement(f"The software was cytowas {__version__}")],
+        [statement, SOFTWARE],
     )
 
 

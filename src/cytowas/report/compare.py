@@ -6,20 +6,15 @@ import pandas as pd
 
 from cytowas import __version__
 from cytowas.association.analysis import FDR
-from cytowas.errors import counted
 from cytowas.evaluation.attempts import Success
 from cytowas.evaluation.comparison import Comparison
+from cytowas.evaluation.papers.kaushal_table import KAUSHAL_2017
 from cytowas.evaluation.verdicts import BLIND_SPOTS, TOLERATED, Check
-from cytowas.methods import Citation, Statement
+from cytowas.methods import Statement
 from cytowas.report.association import plot_qq
 from cytowas.report.compare_plots import PANELS_PER_ROW, plot_concordance, plot_correlations, plot_scores, plot_upset
 from cytowas.report.page import Page, Plot, Section, Table
 
-_KAUSHAL = Citation(
-    "Kaushal et al. 2017",
-    "Kaushal A et al. Comparison of different cell type correction methods for genome-scale epigenetics studies. "
-    "BMC Bioinformatics 2017;18:216.",
-)
 _TOP = 15
 
 
@@ -33,14 +28,13 @@ def compare_page(comparison: Comparison) -> Page:
         "Hits common to all": f"{len(comparison.common):,}",
     }
     if check and check.best:
-        facts["Recommended"] = check.best[0]
+        facts["Recommended"] = "unadjusted" if check.best[0] == "none" else check.best[0]
     lead = f"Model: {design.formula}. {check.advice if check else ''}"
     return Page(f"Corrections compared for {design.tested}", lead, facts, sections, _methods(comparison))
 
 
 def _table(frame: pd.DataFrame, names: dict[str, str], caption: str) -> Table:
-    shown = frame[list(names)].astype(object)
-    return Table(shown.where(shown.notna(), "–").rename(columns=names).rename_axis("Correction"), caption)
+    return Table(frame[list(names)].rename(columns=names).rename_axis("Correction"), caption)
 
 
 def _check(check: Check) -> Section:
@@ -136,12 +130,19 @@ def _effects(comparison: Comparison) -> Section:
 def _methods(comparison: Comparison) -> list[Statement]:
     text = (
         f"With cytowas {__version__} and the model {comparison.design.formula}, "
-        f"{counted(len(comparison.associations), 'correction')} for cell composition were compared by their hits "
-        f"at a false discovery rate of {FDR}"
+        f"hits at a false discovery rate of {FDR} were found under each of these treatments of cell composition: "
+        f"{', '.join(comparison.associations)}"
     )
-    statements = [Statement(text, (_KAUSHAL,))]
+    statements = [Statement(text, (KAUSHAL_2017,))]
     for name, outcome in comparison.outcomes.items():
         if isinstance(outcome, Success):
             first, *rest = outcome.adjustment.methods
             statements += [first._replace(text=f"For {name}: {first.text}"), *rest]
+    if check := comparison.check:
+        statements.append(
+            Statement(
+                f"Each was checked in {check.n_rounds} rounds, with a rearranged exposure whose effects were spiked "
+                f"into {check.n_spiked} of {check.n_cpgs:,} of the study's CpGs"
+            )
+        )
     return statements

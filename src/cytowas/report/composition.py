@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytowas import __version__
 from cytowas.deconvolution.composition import POOR_FIT, Composition
 from cytowas.errors import counted
-from cytowas.methods import Statement
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short
 
 _NAMED_SAMPLES = 40
@@ -164,5 +162,5 @@ def deconvolution_page(composition: Composition) -> Page:
         f"Estimated from the panel {panel.name} by the method {composition.method}.",
         facts,
         [Section("Composition", overview), _uncertainty_section(composition), fit_section(composition)],
-        [*composition.methods, Statement(f"The software was cytowas {__version__}")],
+        [*composition.methods, SOFTWARE],
     )

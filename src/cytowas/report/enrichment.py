@@ -7,12 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from cytowas import __version__
 from cytowas.association.analysis import FDR
 from cytowas.evaluation.enrichment.testing import Enrichment
-from cytowas.methods import Statement
-from cytowas.report.page import Page, Plot, Section, Table
-from cytowas.report.style import BLUE, GREY, ORANGE, short
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
+from cytowas.report.style import BLUE, GREY, ORANGE, short, strength
 
 _BARS, _ROWS, _BINS = 15, 25, 40
 
@@ -20,7 +18,7 @@ _BARS, _ROWS, _BINS = 15, 25, 40
 def plot_sets(ax: Axes, table: pd.DataFrame) -> Axes:
     """The strongest sets' p-values, in colour if they pass the false discovery rate."""
     top = table.head(_BARS)[::-1]
-    ax.barh(range(len(top)), -np.log10(top["p"].clip(lower=1e-300)), color=np.where(top["fdr"] < FDR, BLUE, GREY))
+    ax.barh(range(len(top)), strength(top["p"]), color=np.where(top["fdr"] < FDR, BLUE, GREY))
     ax.set_yticks(range(len(top)), [short(label, 60) for label in _labels(top)], fontsize=8)
     ax.set_xlabel("−log₁₀ p")
     ax.margins(y=0.01)
@@ -64,7 +62,7 @@ def enrichment_page(enrichment: Enrichment) -> Page:
         f"Sets from {enrichment.sets.description}, by the {enrichment.method} test.",
         facts,
         [Section("Strongest sets", strongest), Section("Probes per gene", [bias])],
-        [*enrichment.methods, Statement(f"The software was cytowas {__version__}")],
+        [*enrichment.methods, SOFTWARE],
     )
 
 

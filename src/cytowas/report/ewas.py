@@ -12,7 +12,7 @@ from cytowas.report.association import effect_unit, labelled, plot_qq, plot_shif
 from cytowas.report.composition import fit_section, plot_groups, plot_links, plot_samples
 from cytowas.report.manhattan import manhattan
 from cytowas.report.page import Page, Plot, Section, Table
-from cytowas.report.style import short
+from cytowas.report.style import cut
 
 _TOP = 20
 
@@ -59,7 +59,7 @@ def _results(analysis: Analysis) -> Section:
     if table["effect"].equals(table["delta_beta"]):
         top = top.drop(columns="Δβ")
     if "Gene" in top:
-        top["Gene"] = top["Gene"].fillna("").map(lambda genes: short(genes, 18))
+        top["Gene"] = top["Gene"].fillna("").map(lambda genes: cut(genes, 18))
     if analysis.adjusted is not analysis.unadjusted:
         top[["Unadjusted effect", "Unadjusted p"]] = analysis.unadjusted.table.iloc[rows][["effect", "p"]].to_numpy()
     plot = Plot(
@@ -118,8 +118,9 @@ def _correction(analysis: Analysis) -> Section:
         "Each CpG before and after the correction. Hits of the adjusted model are blue; on the line nothing changed.",
     )
     reading = (
-        "Associations that vanish after the correction run through cell composition or a latent factor. If the "
-        "exposure itself changes composition, they are real but indirect; the adjusted results are the direct effects."
+        "A hit whose effect shrinks after the correction runs through cell composition or a latent factor; if the "
+        "exposure itself changes composition, it is real but indirect. A hit that is lost while its effect stays has "
+        "only lost precision."
     )
     return Section(
         "Adjusted beside unadjusted", [Table(counts, f"Hits at a false discovery rate of {FDR}."), plot, reading]
@@ -160,7 +161,7 @@ def _groups(design: Design) -> pd.Series:
         return exposure
     if exposure.nunique() <= 4:
         return exposure.astype("category").cat.rename_categories(
-            lambda value: f"{short(exposure.name, 16)} = {value:.10g}"
+            lambda value: f"{cut(exposure.name, 16)} = {value:.10g}"
         )
     groups = pd.cut(exposure, np.unique(exposure.quantile([0, 1 / 3, 2 / 3, 1])), labels=False, include_lowest=True)
     spans = exposure.groupby(groups).agg(lambda values: f"{values.min():.4g} to {values.max():.4g}")

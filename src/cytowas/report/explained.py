@@ -1,6 +1,5 @@
 """The variance that panels' fractions explain, as a section of a report."""
 
-import pandas as pd
 
 from cytowas.errors import counted
 from cytowas.evaluation.explained import Explained
@@ -9,14 +8,8 @@ from cytowas.report.page import Section, Table
 
 def explained_section(explained: Explained) -> Section:
     """Each panel's R² over CpGs, and the comparison of each two."""
-    r2 = explained.r2
-    columns = {
-        "CpGs": r2.count(),
-        "Mean": r2.mean(),
-        **{f"{q}th percentile": r2.quantile(q / 100) for q in (25, 50, 75, 95)},
-    }
     caption = "R² of each CpG on the fractions. By chance alone, more cell types explain more."
-    parts = [Table(pd.DataFrame(columns).rename_axis("Panel"), caption)]
+    parts = [Table(explained.summary.rename_axis("Panel"), caption)]
     if (comparisons := explained.comparisons) is not None:
         headings = ["First", "Second", "CpGs", "Share where the first explains more", "Mean difference in R²", "p"]
         caption = (

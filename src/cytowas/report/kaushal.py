@@ -11,7 +11,7 @@ from cytowas.evaluation.papers.kaushal import Plan
 from cytowas.evaluation.papers.kaushal_calls import CALLS
 from cytowas.evaluation.papers.kaushal_table import KAUSHAL_2017, READING
 from cytowas.methods import Statement
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import BLUE, GREY, ORANGE, colours
 
 _MEASURES = ("sensitivity", "specificity")
@@ -51,7 +51,7 @@ def kaushal_page(plan: Plan, table: pd.DataFrame, roc: pd.DataFrame | None, curv
             facts[f"Within the published interval, {call}"] = f"{(~cells['outside']).sum()} of {len(cells)}"
     text = "Corrections were compared on simulated data, following an inferred reading of the published design"
     lead = f"These data are simulated, and are not cell mixtures. {READING}"
-    return Page("Kaushal et al. 2017, rerun", lead, facts, sections, [Statement(text, (KAUSHAL_2017,))])
+    return Page("Kaushal et al. 2017, rerun", lead, facts, sections, [Statement(text, (KAUSHAL_2017,)), SOFTWARE])
 
 
 def plot_medians(ax: Axes, table: pd.DataFrame, measure: str) -> Axes:

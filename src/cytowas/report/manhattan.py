@@ -10,7 +10,7 @@ from cytowas.association.analysis import FDR
 from cytowas.errors import counted
 from cytowas.io.annotation import build_of
 from cytowas.report.page import Plot
-from cytowas.report.style import BLUE, GREY, INK, short, visible
+from cytowas.report.style import BLUE, GREY, INK, points, short, strength
 
 _GAP = 0.004
 _LABELS = 6
@@ -25,11 +25,10 @@ def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
     starts = widths.cumsum() - widths
     chromosome = ends.index.get_indexer(placed["chr"])
     x = starts.to_numpy()[chromosome] + placed["pos"].to_numpy(float)
-    y, hits = -np.log10(np.maximum(placed["p"].to_numpy(), 1e-300)), (placed["fdr"] < FDR).to_numpy()
+    y, hits = strength(placed["p"]), (placed["fdr"] < FDR).to_numpy()
     odd = chromosome % 2 == 1
     for part, colour, size in ((~hits & ~odd, GREY, 2.6), (~hits & odd, _PALE, 2.6), (hits, BLUE, 4)):
-        shown = np.flatnonzero(part)[visible(x[part], y[part], 600)]
-        ax.plot(x[shown], y[shown], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True)
+        points(ax, x[part], y[part], colour, size, cells=600)
     if hits.any():
         ax.axhline(y[hits].min(), color=INK, linestyle="--", linewidth=0.6)
     if "gene" in placed:
@@ -41,8 +40,8 @@ def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
                 labelled.append(row)
                 gene = short(placed["gene"].iloc[row].split(";")[0], 12)
                 ax.annotate(gene, (x[row], y[row]), (0, 3), textcoords="offset points", ha="center", fontsize=7)
-    ax.set_xticks(starts + ends / 2, [str(name).removeprefix("chr") for name in ends.index], fontsize=6)
-    ax.set(xlabel=f"Chromosome ({build_of(results) or 'build not named'})", ylabel="−log₁₀ p")
+    ax.set_xticks(starts + ends / 2, [short(str(name).removeprefix("chr")) for name in ends.index], fontsize=6)
+    ax.set(xlabel=f"Chromosome ({short(build_of(results) or 'build not named')})", ylabel="−log₁₀ p")
     ax.set_ylim(0, 1.1 * y.max(initial=1))
     ax.margins(x=0.01)
     return ax

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from cytowas import __version__
 from cytowas.journal import Journal
 from cytowas.methods import Statement
 from cytowas.report.style import as_image
+
+SOFTWARE = Statement(f"The software was cytowas {__version__}")
+"""Ends a methods paragraph that has not yet named the version."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +84,15 @@ class Page:
         return template.render(page=self, journal=journal, references=references, version=__version__)
 
 
-def _cell(value: object) -> str:
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "–"
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        value = float(value)
-        text = f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
-        return "–" if np.isnan(value) else text.replace("-", "−")
+        size = abs(float(value))
+        layout = ".1e" if 0 < size < 1e-4 else ",.0f" if round(size, 1) >= 100 else "z#.3g"
+        return format(value, layout).replace("-", "−")
     return str(value)

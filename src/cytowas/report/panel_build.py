@@ -2,10 +2,8 @@
 
 from functools import partial
 
-from cytowas import __version__
-from cytowas.methods import Statement
 from cytowas.report import panel_plots
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.panel_evaluation import agreement_plots, readable
 from cytowas.selection.building import Build, Selected
 from cytowas.selection.validation import Validation
@@ -35,7 +33,7 @@ def build_page(build: Build) -> Page:
             Section("Cross-validated error", _errors(validation) if validation else unknown),
             Section("Markers", [markers, *_choice(build.selected)]),
         ],
-        [*build.methods, Statement(f"The software was cytowas {__version__}")],
+        [*build.methods, SOFTWARE],
     )
 
 

@@ -5,14 +5,13 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytowas import __version__
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import counted
 from cytowas.evaluation.explained import Explained
 from cytowas.methods import Statement
 from cytowas.report import panel_plots
 from cytowas.report.explained import explained_section
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.selection.assessment import Assessment, Separability
 from cytowas.selection.idol import KOESTLER_2016
 
@@ -80,7 +79,7 @@ def evaluation_page(assessment: Assessment, explained: Explained | None = None) 
         "built from these same samples.",
         facts,
         [*sections, Section("Markers", markers)],
-        [*methods, Statement(f"The software was cytowas {__version__}")],
+        [*methods, SOFTWARE],
     )
 
 

@@ -12,7 +12,7 @@ from cytowas.evaluation.explained import Explained
 from cytowas.evaluation.power import Goal, Residuals
 from cytowas.methods import Statement
 from cytowas.report.explained import explained_section
-from cytowas.report.page import Page, Plot, Section, Table
+from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import colours, short
 from cytowas.selection.idol import KOESTLER_2016
 
@@ -92,5 +92,5 @@ def power_page(goal: Goal, sizes: pd.DataFrame, residuals: Residuals | None, exp
             "Price of a sample": f"{goal.price:,.10g}",
         },
         sections,
-        [Statement(text, (KOESTLER_2016,))],
+        [Statement(text, (KOESTLER_2016,)), SOFTWARE],
     )

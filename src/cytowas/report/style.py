@@ -8,8 +8,10 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from cytowas.numerics import Floats, Integers
 
@@ -39,7 +41,6 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "cytowas",
-    "text.parse_math": False,
 }
 
 
@@ -57,7 +58,20 @@ def axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def visible(x: Floats, y: Floats, cells: int = 300) -> Integers:
+def strength(p: ArrayLike) -> Floats:
+    """Where p-values lie on an axis of −log₁₀ p, which has no room for 0."""
+    return -np.log10(np.maximum(np.asarray(p, float), 1e-300))
+
+
+def points(
+    ax: Axes, x: Floats, y: Floats, colour: str, size: float = 2.4, label: str | None = None, cells: int = 300
+) -> None:
+    """Draw a point for each of very many CpGs."""
+    shown = _visible(x, y, cells)
+    ax.plot(x[shown], y[shown], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True, label=label)
+
+
+def _visible(x: Floats, y: Floats, cells: int) -> Integers:
     """One finite point from each cell of a fine grid: a million points look the same, and draw quickly."""
     finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
     if len(finite) < cells:
@@ -70,7 +84,8 @@ def visible(x: Floats, y: Floats, cells: int = 300) -> Integers:
 
 def as_image(panels: tuple[Callable[[Axes], object], ...], size: tuple[float, float]) -> str:
     """Draw panels side by side, ``size`` in inches, and return an SVG data address."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    # The user's own Matplotlib settings must not reach the page.
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
         # The browser draws the text, so it does not matter which characters Matplotlib's font has.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(size, layout="constrained")
@@ -82,6 +97,11 @@ def as_image(panels: tuple[Callable[[Axes], object], ...], size: tuple[float, fl
 
 
 def short(label: object, most: int = 24) -> str:
-    """A user's label, cut to fit a plot."""
+    """A user's label for a plot: cut to fit, and escaped so that Matplotlib does not read it as mathematics."""
+    return cut(label, most).replace("$", r"\$")
+
+
+def cut(label: object, most: int) -> str:
+    """A label on one line of at ``most`` so many characters."""
     text = " ".join(str(label).split())
     return text if len(text) <= most else f"{text[: most - 1]}…"
