@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -91,3 +92,27 @@ def test_report_is_self_contained_and_keeps_users_text_as_text(study):
 def test_report_cites_exactly_what_ran(options, cited, not_cited, study):
     page = cytowas.ewas(study.betas, study.samples, "~ age", **options).to_html()
     assert [name for name in cited + not_cited if name in page] == cited
+
+
+def test_another_commands_folder_is_refused_before_any_work(command, tmp_path):
+    for _ in range(2):
+        assert command("panel", "evaluate", "blood6-450k", "blood6-epic", "--no-report", "-o", tmp_path)[0] == 0
+    assert "already has run.json" in command("deconvolve", tmp_path / "absent.csv", "-o", tmp_path)[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--baseline", "sex"], "--baseline sex needs a name and a value"),
+        (["--set", "=3"], "--set =3 needs a name and a value"),
+        (["--baseline", "sex=F", "--baseline", "sex=M"], "--baseline gives sex both F and M"),
+    ],
+)
+def test_unclear_pairs_are_refused(options, message, command, tmp_path):
+    assert message in command("ewas", "betas.csv", "--model", "~ sex", *options, "-o", tmp_path)[2]
+
+
+def test_the_record_keeps_numpy_numbers_and_each_panels_file(tmp_path):
+    cytowas.load_panel("blood6-450k").means.to_csv(tmp_path / "mine.csv")
+    run = cytowas.evaluate_panel(["blood6-epic", tmp_path / "mine.csv"], seed=np.int64(3)).run
+    assert (run.arguments["seed"], run.inputs) == (3, {"panels 2": str(tmp_path / "mine.csv")})

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from cytowas import __version__
@@ -19,6 +20,8 @@ from cytowas.options import RESOURCES, check_count
 
 if TYPE_CHECKING:
     from cytowas.report.page import Page
+
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -40,17 +43,27 @@ class Run:
 def running(command: str, arguments: Mapping[str, Any]) -> Iterator[Run]:
     """Run a verb on the resources among its arguments, recording them and all that it notes."""
     check_count("seed", arguments.get("seed"), 0)
-    given = {name: value for name, value in arguments.items() if isinstance(value, str | os.PathLike) and value}
-    inputs = {name: str(path.absolute()) for name, value in given.items() if os.path.exists(path := as_path(value))}  # noqa: PTH110
     with recording() as journal, using(*map(arguments.get, RESOURCES)):
         require_memory(0, f"Even with no data, {command}")
-        yield Run(command, {name: _plain(value) for name, value in arguments.items()}, inputs, journal)
+        yield Run(command, {name: _plain(value) for name, value in arguments.items()}, _inputs(arguments), journal)
+
+
+def _inputs(arguments: Mapping[str, Any]) -> dict[str, str]:
+    given = dict(arguments)
+    for name in ("panel", "panels"):
+        if isinstance(several := given.get(name), list | tuple):
+            given |= {f"{name} {number}": source for number, source in enumerate(several, 1)}
+    paths = {name: as_path(value) for name, value in given.items() if isinstance(value, str | os.PathLike) and value}
+    # Path.exists raises for text that is too long for a file name, as a formula may be.
+    return {name: str(path.absolute()) for name, path in paths.items() if os.path.exists(path)}  # noqa: PTH110
 
 
 def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim < 2):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -88,7 +101,7 @@ class Result(ABC):
         with run.resumed(), output_folder(path, record) as staging:
             self._write(staging)
             if report:
-                (staging / "report.html").write_text(self.to_html(), encoding="utf-8")
+                (staging / REPORT).write_text(self.to_html(), encoding="utf-8")
         return path
 
     def to_html(self) -> str:

@@ -51,9 +51,6 @@ def compare(
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Compare corrections on one study, and check which to trust on its data."""
-    passed = shared.for_api(locals())
-    if correct is None:
-        del passed["correct"]
-    result = cytowas.compare(**passed)
+    result = cytowas.compare(**shared.for_api(locals()))
     say(result.advice)
     shared.save(result, output, report)

@@ -1,13 +1,11 @@
 """``cytowas deconvolve``."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 import cytowas
 from cytowas.cli import shared
-from cytowas.errors import InputError
 
 
 def deconvolve(
@@ -30,22 +28,5 @@ def deconvolve(
 
     Without -o, the fractions go to standard output.
     """
-    from cytowas.io.output import write_csv
-
-    if unclear := [text for text in within or [] if "=" not in text]:
-        raise InputError(f"--within {unclear[0]} does not say which type to divide. Write, say, Immune={unclear[0]}.")
-    result = cytowas.deconvolve(
-        betas,
-        panel=panel,
-        method=method,
-        within=dict(text.split("=", 1) for text in within or []),
-        values=values,
-        annotation=annotation,
-        min_depth=min_depth,
-        threads=threads,
-        memory=memory,
-    )
-    if output is None:
-        write_csv(result.fractions, sys.stdout.buffer)
-    else:
-        shared.save(result, output, report)
+    result = cytowas.deconvolve(**shared.for_api(locals()))
+    shared.save_or_print(result, result.fractions, output, report)

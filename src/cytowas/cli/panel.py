@@ -39,7 +39,10 @@ def show(panel: Annotated[str, typer.Argument(help=_PANEL)]) -> None:
     print("Markers by cell type: " + ", ".join(f"{name} {n}" for name, n in markers.items()))
     if loaded.noise is not None:
         print(f"Carries its replicates' covariance, with {loaded.noise.shape[1] - 1} factors")
-    print("Intervals: " + ("from each sample's misfit" if loaded.calibration is None else "calibrated by cross-validation"))
+    print(
+        "Intervals: "
+        + ("from each sample's misfit" if loaded.calibration is None else "calibrated by cross-validation")
+    )
     for citation in loaded.citations:
         print(f"Source: {citation.full}")
 

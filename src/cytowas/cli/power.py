@@ -1,6 +1,5 @@
 """``cytowas power``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -41,10 +40,5 @@ def power(
 ) -> None:
     """Find the samples that a study needs, and their cost, under each correction."""
     panel = None if panel == ["auto"] else panel
-    result = cytowas.power(**{name: value for name, value in shared.for_api(locals()).items() if value is not None})
-    if output is None:
-        from cytowas.io.output import write_csv
-
-        write_csv(result.sizes, sys.stdout.buffer)
-    else:
-        shared.save(result, output, report)
+    result = cytowas.power(**shared.for_api(locals()))
+    shared.save_or_print(result, result.sizes, output, report)

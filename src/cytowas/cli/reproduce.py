@@ -1,6 +1,6 @@
 """``cytowas reproduce``."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,10 +48,9 @@ def kaushal(
     memory: shared.Memory = None,
 ) -> None:
     """Compare corrections on simulated data, beside Table 3 of Kaushal et al. 2017."""
-    arguments = locals().copy()
-    pairs = [pair.partition("=")[::2] for pair in limits or []]
-    arguments["limits"] = {name: int(most) if most.isdecimal() else most for name, most in pairs}
-    _resumably(cytowas.reproduce_kaushal, arguments)
+    passed = shared.for_api(locals())
+    passed["limits"] = {name: int(n) if n.isdecimal() else n for name, n in passed.get("limits", {}).items()}
+    _resumably(cytowas.reproduce_kaushal, passed, output, report)
 
 
 @app.command()
@@ -81,15 +80,14 @@ def koestler(
     memory: shared.Memory = None,
 ) -> None:
     """Build and validate the panels of Koestler et al. 2016, and count the false positives that they leave."""
-    _resumably(cytowas.reproduce_koestler, locals())
+    _resumably(cytowas.reproduce_koestler, shared.for_api(locals()), output, report)
 
 
-def _resumably(verb: Callable[..., "Result"], arguments: Mapping[str, Any]) -> None:
+def _resumably(verb: Callable[..., "Result"], passed: dict[str, Any], output: Path, report: bool) -> None:
     """The same command resumes from the default checkpoint, which goes once the output is safe."""
     from cytowas.io import as_path
 
-    default = Path(f"{as_path(arguments['output']).resolve()}.checkpoint")
-    result = verb(**shared.for_api(arguments) | {"checkpoint": arguments["checkpoint"] or default})
-    shared.save(result, arguments["output"], arguments["report"])
-    if arguments["checkpoint"] is None:
+    default = Path(f"{as_path(output).resolve()}.checkpoint")
+    shared.save(verb(**{"checkpoint": default} | passed), output, report)
+    if "checkpoint" not in passed:
         default.unlink()

@@ -1,5 +1,6 @@
 """Options and steps that several commands share."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,17 +8,30 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cytowas import options
+from cytowas.cli.terminal import say
+from cytowas.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from cytowas.api.result import Result
 
+# The arguments that map names to values: each one's option, and an example.
+_MAPPINGS = {
+    "baseline": ("--baseline", "smoking=never"),
+    "limits": ("--limit", "ewasher=10"),
+    "settings": ("--set", "iterations=10"),
+    "within": ("--within", "Immune=epidish-blood-7"),
+}
 
-def _writable(folder: Path | None) -> Path | None:
+
+def _writable(context: typer.Context, folder: Path | None) -> Path | None:
     if folder is not None:
         from cytowas.io import as_path
-        from cytowas.io.output import check_folder
+        from cytowas.io.output import check_folder, check_free
 
         check_folder(as_path(folder))
+        check_free(as_path(folder), context.command_path.removeprefix(f"{context.find_root().command_path} "))
     return folder
 
 
@@ -46,18 +60,36 @@ MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing,
 
 
 def for_api(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A command's arguments as its verb takes them. Lists of ``NAME=VALUE`` become mappings."""
-    passed = options.without(arguments, "output", "report")
-    for name in passed.keys() & {"settings", "baseline"}:
-        passed[name] = {
-            key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in passed[name] or [])
-        }
-    return passed
+    """A command's arguments as its verb takes them. Those not given are left to the verb's defaults."""
+    return {
+        name: _as_mapping(value, *_MAPPINGS[name]) if name in _MAPPINGS else value
+        for name, value in options.without(arguments, "output", "report").items()
+        if value is not None
+    }
+
+
+def _as_mapping(pairs: list[str], option: str, example: str) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs:
+        name, _, value = (part.strip() for part in pair.partition("="))
+        if not (name and value):
+            raise InputError(f"{option} {pair} needs a name and a value, as in {option} {example}.")
+        if mapping.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name} both {mapping[name]} and {value}. Keep one.")
+    return mapping
 
 
 def save(result: "Result", folder: Path, report: bool) -> None:
     """Save a result, and say where to look."""
-    from cytowas.cli.terminal import say
-
     saved = result.save(folder, report=report)
     say(f"Wrote {saved}; open {saved / 'report.html'}" if report else f"Wrote {saved}")
+
+
+def save_or_print(result: "Result", table: "pd.DataFrame", folder: Path | None, report: bool) -> None:
+    """Save a result or, without a folder, write its main table to standard output."""
+    from cytowas.io.output import write_csv
+
+    if folder is None:
+        write_csv(table, sys.stdout.buffer)
+    else:
+        save(result, folder, report)

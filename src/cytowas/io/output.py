@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -69,6 +69,22 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{nearest} is not writable. Choose another output folder.")
 
 
+def check_free(
+    folder: Path, command: str, outputs: Iterable[str] = (), inputs: Iterable[str | os.PathLike[str]] = ()
+) -> list[str]:
+    """Refuse a folder where ``run.json`` or ``outputs`` would overwrite an input, or a file that is not the command's.
+
+    Returns the names that an earlier run of the command left, and that may be replaced.
+    """
+    protected = {Path(path).resolve() for path in inputs}
+    earlier = [name for name in _earlier_outputs(folder, command) if (folder / name).resolve() not in protected]
+    if foreign := [name for name in (*outputs, RECORD) if os.path.lexists(folder / name) and name not in earlier]:
+        raise InputError(
+            f"{folder} already has {listing(foreign)}, which this run would overwrite. Choose another output folder."
+        )
+    return earlier
+
+
 @contextmanager
 def output_folder(folder: Path, record: Mapping[str, Any]) -> Iterator[Path]:
     """Yield a staging folder; on success, move its files into ``folder`` along with ``run.json``.
@@ -94,12 +110,7 @@ def output_folder(folder: Path, record: Mapping[str, Any]) -> Iterator[Path]:
 
 
 def _replace_contents(folder: Path, staging: Path, outputs: list[str], record: Mapping[str, Any]) -> None:
-    inputs = {Path(path).resolve() for path in record["inputs"].values()}
-    earlier = [name for name in _earlier_outputs(folder, record["command"]) if (folder / name).resolve() not in inputs]
-    if foreign := [name for name in (*outputs, RECORD) if (folder / name).exists() and name not in earlier]:
-        raise InputError(
-            f"{folder} already has {listing(foreign)}, which this run would overwrite. Choose another output folder."
-        )
+    earlier = check_free(folder, record["command"], outputs, record["inputs"].values())
     # run.json leaves first and arrives last, so a folder that has it is complete.
     retired = staging / ".replaced"
     retired.mkdir()
