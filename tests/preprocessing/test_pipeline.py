@@ -1,6 +1,7 @@
 """Simulated arrays: the truth comes back, and what is wrong with a sample is found."""
 
 import json
+import os
 import tracemalloc
 
 import numpy as np
@@ -199,3 +200,43 @@ def test_from_idats_to_an_annotated_ewas(simulate_arrays, command, tmp_path):
     report = (tmp_path / "ewas/report.html").read_text()
     assert "hg19" in report
     assert "along the genome" in report
+
+
+@pytest.mark.parametrize("normalise", ["noob", "quantile"])
+def test_a_relative_path_gives_the_same_result(arrays, normalise, monkeypatch):
+    monkeypatch.chdir(arrays.folder)
+    result = cytowas.preprocess("idats", manifest="manifest.csv", normalise=normalise)
+    monkeypatch.chdir(arrays.idats)
+    absolute = arrays.preprocess(normalise=normalise)
+    assert_frame_equal(result.betas, absolute.betas)
+    assert_frame_equal(result.detection_p, absolute.detection_p)
+
+
+@pytest.mark.parametrize("options", [{"mask": ["cg00000009"]}, {"probe_failures": 0.0}])
+def test_rules_for_dropping_probes_contradict_no_filter(arrays, options):
+    with pytest.raises(InputError, match="--no-filter drops no probe"):
+        arrays.preprocess(filter=False, **options)
+
+
+def test_a_folder_that_cannot_be_searched_is_named(arrays, monkeypatch):
+    locked, scan = arrays.idats / "plate2", os.scandir
+    locked.mkdir()
+
+    def scan_unless_locked(path):
+        if path == str(locked):
+            raise PermissionError(13, "Permission denied", path)
+        return scan(path)
+
+    monkeypatch.setattr(os, "scandir", scan_unless_locked)
+    assert f"Could not search {locked}" in arrays.preprocess().notes[0]
+
+
+def test_a_file_in_the_way_is_refused_before_any_work(arrays, command, tmp_path):
+    def run(*options):
+        return command("preprocess", arrays.idats, "--manifest", arrays.manifest, *options)
+
+    arrays.sheet.to_csv(tmp_path / "samples.csv")
+    assert run("--no-report", "-o", tmp_path / "out")[0] == 0
+    for folder in (tmp_path, tmp_path / "out"):
+        assert "already has samples.csv" in run("--samples", folder / "samples.csv", "-o", folder)[2]
+    assert not list(tmp_path.rglob(".*cytowas*"))

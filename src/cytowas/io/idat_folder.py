@@ -60,7 +60,12 @@ def _find_files(folder: Path) -> dict[str, dict[str, list[Path]]]:
         )
     files: dict[str, dict[str, list[Path]]] = defaultdict(lambda: {"grn": [], "red": []})
     strays = []
-    for path in sorted(Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names):
+    tree = os.walk(
+        folder,
+        onerror=lambda error: journal.warn(f"Could not search {error.filename} for IDATs: {error.strerror}."),
+        followlinks=True,
+    )
+    for path in sorted(Path(root, name) for root, _, names in tree for name in names):
         if path.name.startswith("."):
             continue
         if match := _FILE.fullmatch(path.name):

@@ -37,6 +37,8 @@ class Filters:
                 raise InputError(f"{name} is {getattr(self, name)!r}; give a share from 0 to 1.")
         if self.mask is not None and not self.active:
             raise InputError("--no-filter drops no probe, so it cannot take a --mask.")
+        if self.probe_failures != Filters.probe_failures and not self.active:
+            raise InputError("--no-filter drops no probe, so it cannot take --probe-failures.")
 
     @property
     def statement(self) -> Statement:

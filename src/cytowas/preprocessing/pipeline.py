@@ -74,6 +74,8 @@ def run_pipeline(
     seed: int,
 ) -> Preprocessed:
     """Preprocess the samples of a sheet, whose files are ``pairs``."""
+    # Workers, and a result that reads the files later, may have another working folder.
+    pairs = [pair._replace(green=pair.green.absolute(), red=pair.red.absolute()) for pair in pairs]
     done = _run_pass(pairs, layout, per_sample(normalise, layout, pairs, seed), filters, staging)
     qc, densities, places = done.qc.set_axis(sheet.index), done.densities, done.places
     kept = np.flatnonzero(~qc["failed"] | (not filters.active))
@@ -104,18 +106,14 @@ def run_pipeline(
 
 
 def _run_pass(pairs: list[Pair], layout: Layout, normaliser: Normaliser, filters: Filters, staging: Staging) -> _Pass:
-    n_probes, settings = (
-        len(layout.probes),
-        f"{layout.digest} {normaliser.settings} {filters.detection_p} {filters.active}",
-    )
+    n_probes = len(layout.probes)
+    settings = f"{layout.digest} {normaliser.settings} {filters.detection_p} {filters.active}"
     places = [staging.place(pair, settings) for pair in pairs]
-
-    files = [pair._replace(green=pair.green.absolute(), red=pair.red.absolute()) for pair in pairs]
 
     def finish(sample: int) -> tuple[Summary, bool]:
         if (summary := staging.load(places[sample], n_probes)) is not None:
             return summary, True
-        betas, summary = _process(files[sample], layout, normaliser, filters)
+        betas, summary = _process(pairs[sample], layout, normaliser, filters)
         staging.save(places[sample], betas, summary)
         return summary, False
 
