@@ -213,3 +213,24 @@ def test_other_folders_are_refused(file, text, message, tmp_path):
     (folder / file).write_text(text)
     with pytest.raises(InputError, match=message):
         cytowas.load_panel(folder)
+
+
+def test_several_sizes_are_compared_without_cross_validation(cells):
+    result = cytowas.build_panel(*cells.purified(4), size=[20, 100], folds=0)
+    assert set(result.tuning["size"]) == {20, 100}
+    assert result.cross_validation is None
+
+
+def test_idols_options_are_not_ignored_in_silence(cells):
+    result = cytowas.build_panel(*cells.purified(3), iterations=9, delta=0.1, folds=0)
+    assert "Only --select idol uses --iterations, --delta," in result.notes[0]
+
+
+def test_a_type_that_was_never_measured_costs_no_mixture(cells):
+    betas, truth = cells.mixed(10)
+    options = {"select": "idol", "size": 20, "iterations": 3, "folds": 0, "train": betas}
+    blank, absent = (
+        cytowas.build_panel(*cells.purified(3), truth=table, **options).panel.means
+        for table in (truth.assign(NK=np.nan), truth.drop(columns="NK"))
+    )
+    pd.testing.assert_frame_equal(blank, absent)

@@ -136,3 +136,8 @@ def test_the_command_writes_what_its_inputs_allow(study, tmp_path, command):
     assert pd.read_csv(tmp_path / "out/accuracy.csv")["r2"].min() > 0.9
     status, _, message = command("panel", "evaluate", "blood6-450k", "-o", tmp_path / "none")
     assert (status, "nothing to evaluate" in message) == (1, True)
+
+
+def test_validation_sets_need_measured_fractions():
+    with pytest.raises(InputError, match=r"--by .* needs --truth"):
+        cytowas.evaluate_panel(["blood6-450k", "blood6-epic"], by="cohort")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import cytowas
 from cytowas import InputError, journal
 from cytowas.selection.purified import read_purified
 from cytowas.selection.ranked import anova_panel, f_statistics, idol_candidates, largest, minfi_panel, scan
@@ -109,3 +110,23 @@ def test_unusable_sheets_are_refused(change, message, cells):
     betas, sheet = cells.purified(2)
     with pytest.raises(InputError, match=message):
         read_purified(betas, change(sheet))
+
+
+def test_a_folder_with_a_store_needs_no_sheet(cells, tmp_path):
+    betas, sheet = cells.purified(2)
+    cytowas.convert(betas, tmp_path / "betas.zarr", samples=sheet)
+    assert read_purified(tmp_path).labels.to_dict() == sheet["cell_type"].to_dict()
+
+
+def test_a_series_sample_without_values_is_not_given_anothers(cells, tmp_path):
+    betas, sheet = cells.purified(3)
+    head = [
+        ["!Series_title", "Sorted cells"],
+        ["!Sample_geo_accession", *sheet.index],
+        ["!Sample_characteristics_ch1", *("cell type: " + sheet["cell_type"])],
+        ["!series_matrix_table_begin"],
+    ]
+    table = betas.iloc[:, 1:].to_csv(sep="\t", index_label="ID_REF")
+    (tmp_path / "series.txt").write_text("\n".join([*map("\t".join, head), table + "!series_matrix_table_end"]))
+    purified = read_purified(tmp_path / "series.txt")
+    np.testing.assert_allclose(purified.at(betas.index), betas.iloc[:, 1:], atol=1e-6)

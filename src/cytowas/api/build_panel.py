@@ -1,7 +1,7 @@
 """``cytowas.build_panel``."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from cytowas.io.betas import read_betas
 from cytowas.io.cpg_list import CpgSource, read_cpg_table
 from cytowas.io.cpgs import base_names
 from cytowas.matrix.scales import on_scale
-from cytowas.options import Memory, Select, Values, check_choice, check_count
+from cytowas.options import Memory, Select, Values
 from cytowas.selection.building import Build, Recipe, build
 from cytowas.selection.idol import FEWEST_TRAINING, Sweep, Training
 from cytowas.selection.purified import Purified, read_purified
@@ -162,7 +162,6 @@ def build_panel(
     with running("panel build", locals()) as run:
         sizes = () if size is None else tuple(size) if isinstance(size, Iterable) else (size,)
         recipe = Recipe(select, sizes, folds, iterations, delta, tolerance, candidates, seed)
-        _check(recipe)
         if (train is None) != (truth is None):
             raise InputError("--train and --truth go together: mixed samples, and their measured fractions.")
         purified = read_purified(sorted, samples, cell_type=cell_type, donor=donor, values=values)
@@ -186,19 +185,6 @@ def build_panel(
         return PanelBuild(run, built)
 
 
-def _check(recipe: Recipe) -> None:
-    check_choice("select", recipe.select, Select)
-    for size in recipe.sizes:
-        check_count("size", size, 1)
-    check_count("iterations", recipe.iterations, 1)
-    check_count("candidates", recipe.candidates, 4)
-    check_count("folds", recipe.folds, 0)
-    if recipe.folds == 1:
-        raise InputError("folds is 1; give at least 2, or 0 for no cross-validation.")
-    if not (0 <= recipe.delta <= 1 and recipe.tolerance >= 0):
-        raise InputError("delta must lie between 0 and 1, and tolerance cannot be negative.")
-
-
 def _limit(purified: Purified, cpgs: pd.Index, name: str) -> Purified:
     limited, before = purified.limited_to(cpgs), purified.matrix.cpgs
     if len(limited.matrix.cpgs) <= len(purified.cell_types):
@@ -211,8 +197,12 @@ def _limit(purified: Purified, cpgs: pd.Index, name: str) -> Purified:
 
 
 def read_training(train: Source, truth: Source, cell_types: list[str], values: Values) -> Training:
+    """The mixtures that have every measured fraction, at the CpGs that they all have."""
     matrix = on_scale(read_betas(train, values=values, role="the training mixtures"), "beta")
     measured = read_truth(truth, matrix.samples, cell_types)
+    if len(empty := measured.fractions.columns[measured.fractions.isna().all()]):
+        journal.note(f"Left out {listing(empty, 12)} of {describe(truth, 'the measured fractions')}: no values.")
+        measured = replace(measured, fractions=measured.fractions.drop(columns=empty))
     complete = measured.fractions.dropna().index
     journal.count("training_samples_incomplete", len(measured.fractions) - len(complete))
     if len(lacking := measured.fractions.index.difference(complete)):

@@ -115,7 +115,7 @@ class PanelEvaluation(Result):
         )
         tables = {f"{name}.csv": getattr(self, name) for name in names} | {"predictions.csv": self._assessment.pairs}
         if fractions := self.fractions:
-            tables["fractions.csv"] = pd.concat(fractions, names=["panel"]).reset_index()
+            tables["fractions.csv"] = pd.concat(fractions, names=["panel"]).reset_index(allow_duplicates=True)
         return {name: table for name, table in tables.items() if table is not None}
 
     def _summary(self) -> dict[str, Any]:
@@ -164,6 +164,8 @@ def evaluate_panel(
         check_count("permutations", permutations, 1)
         if truth is not None and betas is None:
             raise InputError("--truth needs --betas: the samples whose fractions were measured.")
+        if by is not None and truth is None:
+            raise InputError("--by names a column of the measured fractions, so it needs --truth.")
         if samples is not None and sorted is None:
             raise InputError("--samples is the sheet of the purified samples, so it needs --sorted.")
         loaded = load_panels(panels)

@@ -10,7 +10,7 @@ from cytowas import journal
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, counted, listing
 from cytowas.methods import Statement
-from cytowas.options import Select
+from cytowas.options import Select, check_choice, check_count
 from cytowas.selection.covariance import covariance_panel
 from cytowas.selection.idol import Sweep, Training, idol_panel
 from cytowas.selection.purified import Purified
@@ -18,6 +18,7 @@ from cytowas.selection.ranked import anova_panel, minfi_panel
 from cytowas.selection.validation import Validation, cross_validate
 
 _MANY_MISSING = 0.1
+_FOR_IDOL = ("iterations", "delta", "tolerance", "candidates")
 _HOW = {
     "auto": "by taking each type's best-separated CpGs in turn, and kept with a shrunken estimate of their covariance "
     "among replicates",
@@ -39,6 +40,26 @@ class Recipe:
     tolerance: float = 0.05
     candidates: int = 300
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("select", self.select, Select)
+        for size in self.sizes:
+            check_count("size", size, 1)
+        if len(self.sizes) > 1 and self.select in ("anova", "minfi"):
+            raise InputError(f"{self.select} takes one --size; only auto and idol choose among several.")
+        check_count("iterations", self.iterations, 1)
+        check_count("candidates", self.candidates, 4)
+        check_count("folds", self.folds, 0)
+        if self.folds == 1:
+            raise InputError("folds is 1; give at least 2, or 0 for no cross-validation.")
+        if not (0 <= self.delta <= 1 and self.tolerance >= 0):
+            raise InputError("delta must lie between 0 and 1, and tolerance cannot be negative.")
+
+    @property
+    def unused(self) -> list[str]:
+        """The options that were changed from their defaults, but mean nothing to this selection."""
+        changed = [name for name in _FOR_IDOL if getattr(self, name) != getattr(Recipe, name)]
+        return [] if self.select == "idol" else changed
 
 
 class Selected(NamedTuple):
@@ -81,7 +102,8 @@ class Build:
 def select(purified: Purified, training: Training | None, recipe: Recipe, warn: bool = True) -> Selected:
     """Choose a panel's markers. Only IDOL learns from ``training``."""
     if recipe.select == "auto":
-        panel, tuning = covariance_panel(purified, recipe.sizes, recipe.folds > 0, recipe.seed)
+        tune = recipe.folds > 0 or len(recipe.sizes) > 1
+        panel, tuning = covariance_panel(purified, recipe.sizes, tune, recipe.seed)
         return Selected(panel, tuning=tuning)
     if recipe.select == "idol":
         options = {name: getattr(recipe, name) for name in ("sizes", "iterations", "delta", "tolerance", "seed")}
@@ -95,8 +117,8 @@ def build(purified: Purified, training: Training | None, recipe: Recipe) -> Buil
     n_types = len(purified.cell_types)
     if min(recipe.sizes, default=n_types + 1) <= n_types:
         raise InputError(f"A panel of {n_types} cell types needs a --size of more than {n_types}.")
-    if len(recipe.sizes) > 1 and recipe.select in ("anova", "minfi"):
-        raise InputError(f"{recipe.select} takes one --size; only auto and idol choose among several.")
+    if unused := [f"--{name}" for name in recipe.unused]:
+        journal.warn(f"Only --select idol uses {listing(unused)}, and the selection here is {recipe.select}.")
     selected = select(purified, training, recipe)
     journal.note(f"Chose {len(selected.panel.means):,} markers for {n_types} cell types.")
 

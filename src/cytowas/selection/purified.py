@@ -16,6 +16,8 @@ from cytowas.io import Source, as_path, describe
 from cytowas.io.betas import read_betas
 from cytowas.io.cpgs import base_names
 from cytowas.io.samples import read_samples
+from cytowas.io.sheets import sheet_for
+from cytowas.io.store import is_store
 from cytowas.io.text import MISSING
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
@@ -109,14 +111,16 @@ def read_purified(
     name = describe(source, "the purified samples")
     folder = as_path(source) if isinstance(source, str | os.PathLike) else None
     if folder and folder.is_dir() and folder.suffix != ".zarr" and (samples is None or any(folder.glob("betas.*"))):
-        source, samples = _file_in(folder, "betas"), _file_in(folder, "samples") if samples is None else samples
+        source = _file_in(folder, "betas")
+        if samples is None and (any(folder.glob("samples.*")) or not is_store(source)):
+            samples = _file_in(folder, "samples")
     matrix = on_scale(read_betas(source, values=values, only=only, role=name), "beta")
     if samples is None and matrix.sheet is None:
         raise InputError(
             f"Nothing gives the cell types of {name}. Pass a sheet with a column {cell_type}, or a folder that "
             "holds betas.csv and samples.csv."
         )
-    sheet: pd.DataFrame = matrix.sheet if samples is None else read_samples(samples, matrix.samples)
+    sheet = sheet_for(matrix, None) if samples is None else read_samples(samples, matrix.samples)
     labels = _text_column(sheet, cell_type, "--cell-type")
     if unknown := labels.index[labels.isna()].tolist():
         journal.warn(f"Left out {counted(len(unknown), 'sample')} with no cell type: {listing(unknown)}.")
@@ -163,6 +167,5 @@ def _check_replicates(purified: Purified) -> None:
     if len(single := sizes.index[sizes < 2]):
         raise InputError(
             f"Too few replicates: there is only 1 sample of {listing(single, 20)} in {purified.name}. Each "
-            "cell type needs "
-            "at least 2. Remove those rows from the sheet, or merge them with a related type."
+            "cell type needs at least 2. Remove those rows from the sheet, or merge them with a related type."
         )
