@@ -1,10 +1,13 @@
+import gzip
 import io
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import cytowas
 from cytowas import InputError
+from cytowas.io.betas import read_betas
 from cytowas.io.output import output_folder, write_csv
 
 
@@ -55,3 +58,22 @@ def test_users_files_other_commands_results_and_inputs_are_never_overwritten(tmp
         write(tmp_path / "out", "fractions.csv", command="deconvolve")
     with pytest.raises(InputError, match=r"already has betas\.csv"):
         write(tmp_path / "out", "betas.csv", inputs=[tmp_path / "out/betas.csv"])
+
+
+def test_a_link_to_nowhere_is_not_overwritten(tmp_path):
+    (tmp_path / "results.csv").symlink_to(tmp_path / "unmounted/results.csv")
+    with pytest.raises(InputError, match=r"already has results\.csv"):
+        write(tmp_path, "results.csv")
+
+
+def test_an_ending_in_capitals_names_the_same_format(study, tmp_path):
+    path = cytowas.convert(study.betas.head(), tmp_path / "BETAS.CSV.GZ")
+    assert contents(tmp_path) == ["BETAS.CSV.GZ"]
+    assert gzip.decompress(path.read_bytes()).startswith(b"cpg,")
+
+
+def test_h5ad_takes_a_sheet_with_nullable_floats(study, tmp_path):
+    pytest.importorskip("anndata")
+    sheet = pd.DataFrame({"dose": pd.array([0.5, None], "Float64")}, study.betas.columns[:2])
+    path = cytowas.convert(study.betas.head(), tmp_path / "betas.h5ad", samples=sheet)
+    np.testing.assert_array_equal(read_betas(path).sheet["dose"], [0.5, np.nan])

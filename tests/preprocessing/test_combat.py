@@ -157,3 +157,19 @@ def test_the_batch_check_is_an_analysis_of_variance_of_the_counted_components():
         assert p == pytest.approx(stats.f_oneway(*groups).pvalue, rel=1e-6, abs=0)
     assert first["plate"] < 1e-20 < 0.05 < first["chip"]
     assert check.tests["component"].nunique() == 2  # The plate, and the cases.
+
+
+def test_an_exposure_without_a_model_is_refused():
+    values, _, sheet = simulate()
+    with pytest.raises(InputError, match="pass --model '~ case'"):
+        run(values, sheet, model=None, test="case")
+
+
+def test_betas_that_are_clipped_are_counted(tmp_path, command):
+    values, _, sheet = simulate()
+    betas = 1 / (1 + 2**-values)
+    betas.iloc[0, :3] = 0, 0, 1
+    assert cytowas.combat(betas, sheet, batch="plate").counts["values_clipped"] == 3
+    assert "values_clipped" not in cytowas.combat(betas, sheet, batch="plate", scale="beta").counts
+    betas.to_csv(tmp_path / "betas.csv")
+    assert "Clipped 3 beta values" in command("convert", tmp_path / "betas.csv", tmp_path / "m.csv", "--scale", "m")[2]

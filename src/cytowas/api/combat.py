@@ -22,6 +22,7 @@ from cytowas.model.columns import find_column
 from cytowas.model.formula import build_design
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 from cytowas.preprocessing.batch_check import BatchCheck, check_batches
+from cytowas.preprocessing.clipping import record_clipping
 from cytowas.preprocessing.combat import JOHNSON, Prior, correct_batches
 
 if TYPE_CHECKING:
@@ -121,6 +122,8 @@ def combat(
     with running("combat", locals()) as run:
         check_choice("prior", prior, Prior)
         check_choice("scale", scale, Scale)
+        if test is not None and model is None:
+            raise InputError(f"--test names a term of --model. To keep its variation, pass --model '~ {test}'.")
         matrix = read_betas(betas, values=values)
         sheet = sheet_for(matrix, samples)
         labels = _batches(sheet, batch)
@@ -134,11 +137,12 @@ def combat(
 
         given: Scale = "m" if matrix.scale == "m" else "beta"
         matrix = replace(matrix.select_samples(labels.index), sheet=sheet.loc[labels.index])
+        record_clipping(matrix, scale)
         corrected = correct_batches(on_scale(matrix, scale), labels, design, prior, mean_only)
         statement = Statement(
             f"The {'means' if mean_only else 'means and variances'} of {labels.nunique():,} batches "
-            f"({labels.name}) were "
-            f"aligned by ComBat with a {prior} prior, on {'M-values' if scale == 'm' else 'beta values'}"
+            f"({labels.name}) were aligned by ComBat with a {prior} prior, on "
+            f"{'M-values' if scale == 'm' else 'beta values'}"
             + ("" if design is None else f", sparing the model {design.formula}"),
             (JOHNSON,),
         )

@@ -13,6 +13,7 @@ from cytowas.io.matrix_output import KEEP_SHEET, check_destination, write_matrix
 from cytowas.io.sheets import sheet_for
 from cytowas.matrix.scales import on_scale
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
+from cytowas.preprocessing.clipping import record_clipping
 
 
 def convert(
@@ -60,7 +61,10 @@ def convert(
         if samples is not None:
             sheet = sheet_for(matrix, samples)
             matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
-        write_matrix(on_scale(matrix, scale) if scale else matrix, path)
+        if scale is not None:
+            record_clipping(matrix, scale)
+            matrix = on_scale(matrix, scale)
+        write_matrix(matrix, path)
         journal.note(f"Wrote {counted(len(matrix.cpgs), 'CpG')} × {counted(len(matrix.samples), 'sample')} to {path}.")
         extras = {"sample sheet": matrix.sheet, "annotation": matrix.annotation, "read depths": matrix.depth}
         lost = [name for name, extra in extras.items() if extra is not None]

@@ -70,7 +70,7 @@ def _single(matrix: BlockMatrix) -> np.ndarray:
 
 
 def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    """anndata writes text only as Python objects, and a slash in a name would nest it."""
+    """anndata writes text only as Python objects and floats only as NumPy's, and a slash in a name would nest it."""
     columns = {}
     for label, column in frame.items():
         # Ages read from text must not come back as groups. Zero-padded and long IDs stay text.
@@ -79,7 +79,9 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
             and column.dropna().astype(str).str.fullmatch(_PLAIN_NUMBER).all()
         ):
             column = pd.to_numeric(column, errors="coerce")
-        if not pd.api.types.is_numeric_dtype(column):
+        if pd.api.types.is_float_dtype(column):
+            column = column.astype(float)
+        elif not pd.api.types.is_numeric_dtype(column):
             codes, levels = pd.factorize(column.astype(str))
             column = pd.Series(pd.Categorical.from_codes(codes, levels.astype(object)))
         columns[str(label).replace("/", "_")] = column.array

@@ -1,7 +1,6 @@
 """Writes a matrix in the format that a path's ending names."""
 
-import shutil
-import uuid
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -34,13 +33,12 @@ def check_destination(path: Path) -> Writer:
 def write_matrix(matrix: BlockMatrix, path: Path) -> None:
     """Write a new file, which appears whole or not at all."""
     writer = check_destination(path)
-    staging = path.parent / f".cytowas-{uuid.uuid4().hex[:8]}.partial"
-    staging.mkdir(parents=True)
-    try:
-        writer(matrix, staging / path.name)
-        (staging / path.name).rename(path)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".partial", ".cytowas-", path.parent, ignore_cleanup_errors=True) as staging:
+        # Writers know an ending only in lower case.
+        partial = Path(staging, path.name.lower())
+        writer(matrix, partial)
+        partial.rename(path)
 
 
 def _frames(matrix: BlockMatrix) -> Iterable[pd.DataFrame]:

@@ -177,7 +177,7 @@ def _design(membership: Floats, protected: Design | None, name: str) -> Design:
             )
             raise InputError(
                 f"The batch {name} is confounded with the model: {found}. No correction can tell their effects apart: "
-                "it would remove real differences, or invent them."
+                "it would remove real differences, or invent them. If the model names the batch itself, take it out."
             )
         if explained > _UNBALANCED:
             journal.warn(
