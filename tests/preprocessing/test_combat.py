@@ -173,3 +173,11 @@ def test_betas_that_are_clipped_are_counted(tmp_path, command):
     assert "values_clipped" not in cytowas.combat(betas, sheet, batch="plate", scale="beta").counts
     betas.to_csv(tmp_path / "betas.csv")
     assert "Clipped 3 beta values" in command("convert", tmp_path / "betas.csv", tmp_path / "m.csv", "--scale", "m")[2]
+
+
+@pytest.mark.parametrize("prior", ["parametric", "non-parametric"])
+def test_a_batch_of_one_sample_does_not_weaken_the_others_correction(prior):
+    values, signal, sheet = simulate(batch_sd=0.15)
+    corrected = run(values, sheet.assign(plate=[9, *PLATE[1:]]), prior=prior).corrected
+    assert corrected.notna().all(axis=None)
+    assert (corrected - signal).iloc[:, 1:].T.groupby(PLATE[1:]).mean().std().mean() < 0.05

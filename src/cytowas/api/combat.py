@@ -104,7 +104,7 @@ def combat(
     prior
         ``"parametric"``, or ``"non-parametric"``, which is much slower.
     mean_only
-        Correct each batch's mean and not its variance. A batch of one sample forces this.
+        Correct each batch's mean and not its variance. A batch of one sample forces this for that batch.
     values
         What ``betas`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
     scale
@@ -131,9 +131,9 @@ def combat(
         if design is None:
             journal.warn("With no --model, differences between batches are removed even where they are biological.")
         labels = labels if design is None else labels[design.samples]
-        if not mean_only and len(lone := labels[~labels.duplicated(keep=False)]):
-            journal.warn(f"Corrected means only, because {labels.name} {listing(lone)} has a single sample.")
-            mean_only = True
+        lone = [] if mean_only else labels[~labels.duplicated(keep=False)].tolist()
+        if lone:
+            journal.warn(f"Corrected means only for {labels.name} {listing(lone)}: one sample has no variance.")
 
         given: Scale = "m" if matrix.scale == "m" else "beta"
         matrix = replace(matrix.select_samples(labels.index), sheet=sheet.loc[labels.index])
@@ -143,7 +143,8 @@ def combat(
             f"The {'means' if mean_only else 'means and variances'} of {labels.nunique():,} batches "
             f"({labels.name}) were aligned by ComBat with a {prior} prior, on "
             f"{'M-values' if scale == 'm' else 'beta values'}"
-            + ("" if design is None else f", sparing the model {design.formula}"),
+            + ("" if design is None else f", sparing the model {design.formula}")
+            + ("; a batch of one sample had only its mean corrected" if lone else ""),
             (JOHNSON,),
         )
         return CombatResult(run, on_scale(matrix, given), on_scale(corrected, given), labels, statement)

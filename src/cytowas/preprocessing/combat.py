@@ -44,7 +44,8 @@ def correct_batches(
     """The matrix without batch effects, as ``ComBat`` in R's sva. ``batch`` and the design follow its samples.
 
     Missing values stay missing. A CpG that is constant within a batch, or whose missing values leave the
-    model inestimable, is left as it is.
+    model inestimable, is left as it is. A batch of one sample has only its mean corrected; R then does the
+    same to every batch, which leaves most of their shifts in place.
     """
     codes, levels = pd.factorize(batch)
     membership = np.equal.outer(codes, np.arange(len(levels))).astype(float)
