@@ -120,3 +120,8 @@ def test_the_command_labels_simulated_arrays_and_mixes_given_fractions(command, 
 def test_mistakes_are_refused(supplied, changes, message):
     with pytest.raises(cytowas.InputError, match=message):
         cytowas.reproduce_koestler(**supplied[0] | SMALL | changes)
+
+
+def test_settings_may_be_arrays():
+    with pytest.raises(cytowas.InputError, match=r"dissimilarity is 0\.6"):
+        cytowas.reproduce_koestler(size=np.array([40, 80]), dissimilarity=np.array([0, 0.6]))

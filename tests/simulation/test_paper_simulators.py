@@ -52,3 +52,8 @@ def test_impossible_designs_are_refused():
         simulate_latent(rho=1)
     with pytest.raises(InputError, match="dissimilarity is 2"):
         simulate_groups(MEANS, MEANS["a"], USUAL, dissimilarity=2)
+
+
+def test_fractions_to_mix_must_have_every_cell_type():
+    with pytest.raises(InputError, match="no column NK"):
+        simulate_leukocytes(700, truth=simulate_leukocytes(700).truth.drop(columns="NK"))

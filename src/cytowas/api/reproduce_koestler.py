@@ -1,8 +1,8 @@
 """``cytowas.reproduce_koestler``."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from cytowas.report.page import Page
 
 _SMALLEST_LIBRARY, _SMALLEST_GROUP = 20, 20
+Number = TypeVar("Number", int, float)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,9 +128,9 @@ def reproduce_koestler(
         A file that keeps each finished null study. A later call with it repeats none, and may ask for more.
     """
     with running("reproduce koestler", locals()) as run:
-        sizes = tuple(size or ((100, 300) if quick else range(100, 801, 100)))
-        groups = list(dict.fromkeys(per_group or ((50, 250) if quick else (50, 100, 250, 500))))
-        distances = list(dict.fromkeys(dissimilarity or ((0, 0.1, 0.3) if quick else (0, 0.05, 0.1, 0.15, 0.2, 0.3))))
+        sizes = _distinct(size, (100, 300) if quick else range(100, 801, 100))
+        groups = _distinct(per_group, (50, 250) if quick else (50, 100, 250, 500))
+        distances = _distinct(dissimilarity, (0, 0.1, 0.3) if quick else (0, 0.05, 0.1, 0.15, 0.2, 0.3))
         _check(sizes, groups, distances, iterations, repeats)
         if (sorted is None) != (mixtures is None) or (sorted is None and samples is not None):
             raise InputError("Give both --sorted and --mixtures, or neither and no --samples to use simulated arrays.")
@@ -156,6 +157,10 @@ def reproduce_koestler(
         journal.note(koestler_null.DEPARTURE)
         studies = koestler_null.run_null(model, groups, distances, repeats or (3 if quick else 20), seed, checkpoint)
         return KoestlerResult(run, simulated, studies, validated)
+
+
+def _distinct(given: Iterable[Number] | None, default: Iterable[Number]) -> tuple[Number, ...]:
+    return tuple(dict.fromkeys(() if given is None else given)) or tuple(default)
 
 
 def _check(

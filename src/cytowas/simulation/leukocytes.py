@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from cytowas.deconvolution.catalogue import load_panel
+from cytowas.errors import InputError, listing
 from cytowas.numerics import Floats
 from cytowas.options import check_count
 from cytowas.simulation.names import invented_cpgs, sample_names
@@ -59,6 +60,8 @@ def simulate_leukocytes(n_cpgs: int = 50_000, *, truth: pd.DataFrame | None = No
     """
     markers = load_panel("blood6-450k").means.rename(columns={"Neu": "Gran"})[CELL_TYPES]
     check_count("n_cpgs", n_cpgs, len(markers))
+    if truth is not None and (absent := [name for name in CELL_TYPES if name not in truth]):
+        raise InputError(f"truth has no column {listing(absent)}; give the fractions of {listing(CELL_TYPES, 6)}.")
     rng, n_types = np.random.default_rng(seed), len(CELL_TYPES)
     logits = np.vstack([logit(markers.to_numpy()), _invented_logits(n_cpgs - len(markers), rng)])
     cpgs = markers.index.append(invented_cpgs(n_cpgs - len(markers)))
