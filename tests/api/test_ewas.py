@@ -77,6 +77,14 @@ def test_a_sample_without_fractions_or_values_is_left_out(lost, count, study):
     assert result.counts[count] == 1
 
 
+def test_given_fractions_that_lack_a_type_adjust_as_the_whole_set_does(study):
+    whole, partial = (
+        cytowas.ewas(study.betas, study.samples, "~ case", correct="reference", fractions=fractions).results
+        for fractions in (study.fractions, study.fractions.drop(columns="Mono").assign(Eos=np.nan))
+    )
+    pd.testing.assert_frame_equal(partial, whole)
+
+
 def test_fractions_that_add_nothing_are_dropped_and_named(study):
     means = cytowas.load_panel("blood6-450k").means
     sheet = study.samples.join(cytowas.deconvolve(study.betas).fractions["NK"])

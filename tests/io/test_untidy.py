@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from cytowas.io.cpg_list import read_cpg_table
 from cytowas.io.output import write_csv
 from cytowas.io.samples import read_samples
 from cytowas.io.tables import read_table, typed
+from cytowas.journal import recording
 from cytowas.model.formula import build_design
 from cytowas.selection.purified import read_purified
 
@@ -297,3 +299,51 @@ def test_any_damage_gives_a_table_or_a_message(kind, saved, edits):
     except InputError as error:
         outcome = str(error)
     assert isinstance(outcome, pd.DataFrame) or (edits and outcome)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        BETAS.to_csv() + "Total,40.1,39.2,41.5,38.8\n",
+        BETAS.to_csv() + "Sum,40.1,39.2,41.5,38.8\nMean:,0.5,0.49,0.52,0.48\n",
+        f"```csv\n{BETAS.to_csv()}```\n",
+        BETAS.to_csv().replace(",0.", ",\uff10\uff0e"),
+    ],
+)
+def test_summary_rows_fences_and_wide_digits_leave_a_matrix_as_it_was(content, saved):
+    pd.testing.assert_frame_equal(read_betas(saved(content)).to_frame(), BETAS, check_names=False)
+
+
+def test_a_stray_row_or_a_sheet_is_not_taken_for_percentages(saved):
+    with pytest.raises(InputError, match="most are beta values"):
+        read_betas(saved(BETAS.to_csv() + "age,40,39,61,58\n"))
+    with pytest.raises(InputError, match="S1, S2, which are not CpG IDs"):
+        read_betas(saved("sample,case,age\nS1,0,41\nS2,1,52\n"))
+
+
+def test_a_sheet_may_have_group_names_over_its_header(saved):
+    clean = "sample,case,age,diet\nS1,0,41,fish\nS2,1,52,meat\n"
+    pd.testing.assert_frame_equal(read_table(saved("Who,Traits,,\n" + clean), ""), read_table(saved(clean), ""))
+
+
+def test_cells_of_a_probe_table_are_trimmed_and_unreadable_positions_are_named(saved):
+    content = f"cpg, chr, pos, fdr\n{CPGS[0]}, 1, \uff15\uff10\uff10, 0.5\n{CPGS[1]}, 2, about 9, NA\n"
+    with recording() as journal:
+        assert read_annotation(saved(content))["pos"].tolist() == [500, pd.NA]
+    assert "about 9" in journal.warnings[0]
+    assert read_cpg_table(saved(content), "")["fdr"].fillna("none").tolist() == ["0.5", "none"]
+
+
+def test_measured_fractions_with_one_row_of_percentages_are_refused(saved):
+    with pytest.raises(InputError, match="but 80 for 4"):
+        read_truth(saved(WHOLE["fractions"].replace("4,0.5,0.5", "4,20,80")), BETAS.columns, ["NK", "Mono"])
+
+
+@pytest.mark.parametrize("name", ["betas.rds", "betas.xlsx", "sample.cov.gz"])
+def test_every_packed_format_has_the_limit_on_unpacking(name, saved, monkeypatch):
+    content, packed = b"1\t5\t5\t50\t1\t1\n" * 2**21, io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/a.xml", content)
+    monkeypatch.setattr(lines, "_ANY_UNPACKING", 1000)
+    with pytest.raises(InputError, match="unpacks to over 200 times"):
+        read_betas(saved(packed.getvalue() if name.endswith("xlsx") else gzip.compress(content), name))

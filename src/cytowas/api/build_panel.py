@@ -14,7 +14,7 @@ from cytowas.deconvolution.folder import write_folder
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
-from cytowas.io.betas import read_betas
+from cytowas.io.betas import cpgs_in, read_betas
 from cytowas.io.cpg_list import CpgSource, read_cpg_table
 from cytowas.io.cpgs import base_names
 from cytowas.matrix.scales import on_scale
@@ -170,8 +170,7 @@ def build_panel(
                 purified, read_cpg_table(probes, "the probe list").index, describe(probes, "the probe list")
             )
         if shared_with is not None:
-            study = read_betas(shared_with, values=values, role="the study")
-            purified = _limit(purified, study.cpgs, describe(shared_with, "the study"))
+            purified = _limit(purified, cpgs_in(shared_with, "the study"), describe(shared_with, "the study"))
         training = None
         if train is not None and truth is not None:
             training = read_training(train, truth, purified.cell_types, values)

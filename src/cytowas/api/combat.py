@@ -16,13 +16,12 @@ from cytowas.io.sheets import sheet_for
 from cytowas.io.store import STORE, write_store
 from cytowas.io.text import MISSING
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.scales import on_scale
+from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
 from cytowas.model.columns import find_column
 from cytowas.model.formula import build_design
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 from cytowas.preprocessing.batch_check import BatchCheck, check_batches
-from cytowas.preprocessing.clipping import record_clipping
 from cytowas.preprocessing.combat import JOHNSON, Prior, correct_batches
 
 if TYPE_CHECKING:

@@ -11,9 +11,8 @@ from cytowas.io import Source, as_path
 from cytowas.io.betas import MIN_DEPTH, read_betas
 from cytowas.io.matrix_output import KEEP_SHEET, check_destination, write_matrix
 from cytowas.io.sheets import sheet_for
-from cytowas.matrix.scales import on_scale
+from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
-from cytowas.preprocessing.clipping import record_clipping
 
 
 def convert(

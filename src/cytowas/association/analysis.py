@@ -14,7 +14,7 @@ from cytowas.errors import counted
 from cytowas.io.annotation import annotate
 from cytowas.io.annotation_sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.scales import on_scale, without_m_value
+from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
 from cytowas.model.design import Design
 from cytowas.model.linear import LinearFit, Tests, fit_linear, ordinary_tests
@@ -157,11 +157,7 @@ def _record(study: Study, design: Design, fit: LinearFit) -> None:
     journal.count("cpgs_with_too_few_values", sparse.sum())
     if constant.any() or sparse.any():
         journal.note(f"Not tested: {counted(constant.sum(), 'constant CpG')} and {sparse.sum():,} with too few values.")
-    if study.scale == "m" and study.matrix.scale != "m":
-        clipped = study.betas.sum(lambda block: int(without_m_value(block).sum()))
-        journal.count("values_clipped", clipped)
-        if clipped:
-            journal.note(f"Clipped {counted(clipped, 'beta value')} at 0 or 1 to give them M-values.")
+    record_clipping(study.matrix, study.scale)
     if study.winsorise:
         given = on_scale(study.matrix, study.scale)
         moved = given.sum(lambda block: int((np.abs(winsorised(block, study.winsorise) - block) > 0).sum()))

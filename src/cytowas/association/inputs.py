@@ -163,7 +163,7 @@ def _read_fractions(source: Source, samples: pd.Index) -> pd.DataFrame:
     numeric = cells.map(lambda cell: is_number(cell.rstrip("% ")), na_action="ignore").mean() > 0.5
     types = [name for name in cells.columns[numeric] if cells[name].isin(samples).mean() < 0.5]
     fractions = read_truth(source, samples, types).fractions
-    if len(types) < 2 or not 0.7 < fractions.sum(axis=1).median() < 1.3:
+    if fractions.shape[1] < 2 or not 0.7 < fractions.sum(axis=1).median() < 1.3:
         raise InputError(
             f"{describe(source, 'The fractions')} must have only cell types, at least two, that sum to about "
             "1 or 100%. "

@@ -57,16 +57,26 @@ def read_truth(source: Source, samples: pd.Index, cell_types: list[str], by: str
         raise InputError(
             f"{column} in {name} must hold only numbers, but has {listing(words.unique())}. Write NA for a missing one."
         )
+    if len(empty := values.columns[values.isna().all()]) == len(wanted):
+        raise InputError(f"{name} has no values in {listing(wanted)}.")
+    if len(empty):
+        journal.warn(f"Left out {listing(empty)} of {name}: no values.")
+        values = values.drop(columns=empty)
     low, high = values.min(axis=None), values.max(axis=None)
     if not 0 <= low <= high <= 100:
         raise InputError(f"{name} has values from {low:g} to {high:g}. Give fractions or percentages, not counts.")
     if high > 1 + _SUM_TOLERANCE:
+        if abs(values.sum(axis=1).median() - 1) <= _SUM_TOLERANCE:
+            raise InputError(
+                f"{name} has fractions that sum to 1 for most samples, but {high:g} for "
+                f"{values.max(axis=1).idxmax()}. Use fractions or percentages throughout."
+            )
         values /= 100
         journal.note(f"Read {name} as percentages.")
     if others := [c for c in sheet if c not in (*wanted, by) and all(map(is_number, sheet[c].astype(str).dropna()))]:
         journal.note(f"Left out {listing(others, 12)} of {name}: no such cell type in the panel.")
 
-    finest = [column for column in wanted if members(column, wanted) == [column]]
+    finest = [column for column in values if members(column, list(values)) == [column]]
     totals = values[finest].sum(axis=1, skipna=False)
     uneven = totals.index[(totals - 1).abs() > _SUM_TOLERANCE]
     journal.count("measured_rows_not_summing_to_one", len(uneven))

@@ -53,7 +53,7 @@ def load_panel(panel: PanelSource) -> Panel:
     """A panel from its catalogue name, a folder that ``build_panel`` saved, or a table of means (CpGs × types)."""
     if isinstance(panel, Panel):
         return panel
-    if isinstance(panel, HasPanel):
+    if isinstance(panel, HasPanel) and not isinstance(panel, pd.DataFrame):
         return panel.panel
     if isinstance(panel, str) and panel.lower() in EMBEDDED:
         return _embedded(panel.lower())

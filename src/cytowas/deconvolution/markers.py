@@ -94,5 +94,5 @@ class Coverage:
             f"({by_type}), so {listing(lost, 20)} cannot be told apart from the other types. Missing markers "
             f"include {listing(absent.index[absent.isin(lost)] if absent.isin(lost).any() else absent.index, 3)}; "
             f"the data's IDs look like {', '.join(study_cpgs[:3])}. Use data from before CpGs were filtered out, "
-            "or pass a --panel made for this array: see 'cytowas panel list'."
+            "or pass a --panel made for this array, such as houseman-500 for the 27K: see 'cytowas panel list'."
         )

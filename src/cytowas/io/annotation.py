@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cytowas import journal
-from cytowas.errors import InputError, listing
+from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.cpgs import base_names
 from cytowas.io.genome import as_chromosomes, build_named_in, build_that_fits, loci
 from cytowas.io.probe_table import read_probe_table
 from cytowas.io.store import is_store, read_store
+from cytowas.io.text import plain
 from cytowas.numerics import Integers
 
 COLUMNS = ["chr", "pos", "gene", "entrez"]
@@ -41,10 +42,14 @@ def read_annotation(source: Source) -> pd.DataFrame:
 
 def annotation_columns(cells: pd.DataFrame) -> pd.DataFrame:
     """The annotation in some rows of a probe table."""
-    rows = pd.DataFrame({"cpg": cells["cpg"].str.strip()})
+    rows = pd.DataFrame({"cpg": cells["cpg"]})
     if "chr" in cells and ("pos" in cells or "start" in cells):
-        pos = whole_numbers(cells["pos"]) if "pos" in cells else whole_numbers(cells["start"]) + 1
-        chromosomes = as_chromosomes(cells["chr"])
+        written, chromosomes = cells["pos" if "pos" in cells else "start"], as_chromosomes(cells["chr"])
+        pos = whole_numbers(written) + int("pos" not in cells)
+        if len(unread := written[pos.isna() & written.notna() & chromosomes.notna()]):
+            journal.warn(
+                f"Took {counted(len(unread), 'position')} as unknown: not whole numbers ({listing(unread, 3)})."
+            )
         mapped = chromosomes.notna() & (pos > 0).fillna(False)
         rows["chr"], rows["pos"] = chromosomes.where(mapped), pos.where(mapped)
     if "gene" in cells:
@@ -78,11 +83,12 @@ def as_annotation(rows: pd.DataFrame, name: str) -> pd.DataFrame | None:
 def whole_numbers(cells: pd.Series) -> pd.Series:
     """Text as integers; missing where it is not one."""
     digits = cells.str.strip().str.replace(r"[.,]0$", "", regex=True)
-    plain = digits.str.fullmatch(r"[0-9]{1,18}")
-    numbers = digits.where(plain).astype("int64[pyarrow]").astype("Int64")
-    if (others := digits[~plain].dropna()).empty:
+    simple = digits.str.fullmatch(r"[0-9]{1,18}")
+    numbers = digits.where(simple).astype("int64[pyarrow]").astype("Int64")
+    if (others := digits[~simple].dropna()).empty:
         return numbers
     # Spreadsheets separate thousands, and R writes 100000 as 1e+05.
+    others = others.map(plain)
     others = others.mask(others.str.fullmatch(_GROUPED), others.str.replace(r"\D", "", regex=True))
     written = others[others.str.fullmatch(r"[0-9]{1,15}|[0-9](\.[0-9]+)?[eE]\+0?[0-9]")]
     return numbers.fillna(written.astype(float).round().astype("Int64"))

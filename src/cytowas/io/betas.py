@@ -1,6 +1,7 @@
 """The one way in for a matrix of methylation values: a study, purified samples or a panel."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from cytowas import journal
-from cytowas.errors import InputError
+from cytowas.errors import InputError, listing
 from cytowas.io import Source, as_path, describe
 from cytowas.io.anndata_files import is_anndata, read_anndata
 from cytowas.io.annotation import rows_for
 from cytowas.io.annotation_sources import load_annotation
 from cytowas.io.columns import Columns, check_sample_names
-from cytowas.io.cpgs import base_names
+from cytowas.io.cpgs import base_names, look_like_cpgs
 from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.io.geo import read_signals, series_sheet
 from cytowas.io.matrix_frame import read_frame, read_parquet
@@ -36,6 +37,7 @@ from cytowas.options import Values, check_choice, check_count
 
 MIN_DEPTH = 5
 _EXAMPLE_ROWS = 5
+_SUMMARY_ROW = r"(?i)((grand )?totals?|sum|mean|average|median):?"
 # Memory per byte of a compressed file that is read whole: its values as read, as parsed and as converted.
 _UNPACKED = 8
 
@@ -66,26 +68,7 @@ def read_betas(
     check_count("min_depth", min_depth, 1)
     name = describe(source, role)
     given = None if annotation is None else load_annotation(annotation)
-    path = as_path(source) if isinstance(source, str | os.PathLike) else None
-    if is_store(source):
-        matrix = _on_own_scale(read_store(source), values, name)
-    elif path and (files := count_files(path)):
-        matrix = _on_own_scale(read_sequencing(files, given, min_depth, only), values, name)
-    elif is_anndata(source) or (path and path.exists() and path.suffix.lower() in (".h5ad", ".zarr")):
-        matrix = read_anndata(path or source, name, values or "beta")
-    elif isinstance(source, pd.DataFrame):
-        matrix = _assemble(*read_frame(source, name), name, values, in_memory=True)
-    elif path and path.is_dir():
-        raise InputError(
-            f"{path} is not a file, a store, or a folder of .cov or .bed files; it was given as {role}. "
-            + (
-                f"Did you mean {path / 'betas.zarr'}?"
-                if is_store(path / "betas.zarr")
-                else "IDATs need preprocess first."
-            )
-        )
-    else:
-        matrix = _read_file(existing_file(source, role), None if only is None else _row_filter(only), values)
+    matrix = _open(source, role, values, only, given, min_depth)
     check_sample_names(matrix.samples, name)
     if values and current.get().client is not None and not matrix.in_shared_files:
         journal.warn(
@@ -94,7 +77,47 @@ def read_betas(
     if given is not None:
         matrix = replace(matrix, annotation=rows_for(given, matrix.cpgs))
     # A store's values were checked on their way in.
-    return matrix if is_store(source) else with_scale_check(matrix, name, has_option=values is not None)
+    if is_store(source):
+        return matrix
+    try:
+        return with_scale_check(matrix, name, has_option=values is not None)
+    except InputError as error:
+        if look_like_cpgs(matrix.cpgs):
+            raise
+        raise InputError(
+            f"{error} Or is it not {role} at all? Its rows are {listing(matrix.cpgs[:3])}, which are not CpG IDs."
+        ) from error
+
+
+def cpgs_in(source: Source, role: str) -> pd.Index:
+    """The CpGs of a matrix, whatever the scale of its values."""
+    return _open(source, role).cpgs
+
+
+def _open(
+    source: Source,
+    role: str,
+    values: Values | None = None,
+    only: pd.Index | None = None,
+    annotation: pd.DataFrame | None = None,
+    min_depth: int = MIN_DEPTH,
+) -> BlockMatrix:
+    name, path = describe(source, role), as_path(source) if isinstance(source, str | os.PathLike) else None
+    if is_store(source):
+        return _on_own_scale(read_store(source), values, name)
+    if path and (files := count_files(path)):
+        return _on_own_scale(read_sequencing(files, annotation, min_depth, only), values, name)
+    if is_anndata(source) or (path and path.exists() and path.suffix.lower() in (".h5ad", ".zarr")):
+        return read_anndata(path or source, name, values or "beta")
+    if isinstance(source, pd.DataFrame):
+        return _assemble(*read_frame(source, name), name, values, in_memory=True)
+    if path and path.is_dir():
+        inner = path / "betas.zarr"
+        remedy = f"Did you mean {inner}?" if is_store(inner) else "IDATs need preprocess first."
+        raise InputError(
+            f"{path} is not a file, a store, or a folder of .cov or .bed files; it was given as {role}. {remedy}"
+        )
+    return _read_file(existing_file(source, role), None if only is None else _row_filter(only), values)
 
 
 def _on_own_scale(matrix: BlockMatrix, values: Values | None, name: str) -> BlockMatrix:
@@ -153,6 +176,9 @@ def _assemble(
     spool = Spool(len(columns.values), np.inf if in_memory else None)
     parts = []
     for ids, numbers in chunks:
+        while len(ids) and re.fullmatch(_SUMMARY_ROW, ids[-1]):
+            journal.note(f"Left out the row {ids[-1]} of {name}.")
+            ids, numbers = ids[:-1], numbers[:-1]
         parts.append(ids)
         spool.append(numbers)
     # Arrow keeps what it has freed, which would count against the run's memory.

@@ -3,12 +3,14 @@
 import csv
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from cytowas import journal
 from cytowas.errors import InputError, listing
+from cytowas.io.lines import check_unpacked
 
 EXCEL_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -19,12 +21,15 @@ def excel_as_text(path: Path) -> Iterator[Path]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_unpacked(path, sum(member.file_size for member in archive.infolist()))
         with CalamineWorkbook.from_path(path) as workbook, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
             names = workbook.sheet_names
             sheets = ((name, workbook.get_sheet_by_name(name).to_python()) for name in names)
             name, rows = next((sheet for sheet in sheets if sheet[1]), (None, []))
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again, or as CSV.") from error
     if len(names) > 1:
         journal.note(f"Read the sheet {name} of {path}, which has {listing(names)}.")

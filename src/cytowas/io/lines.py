@@ -1,6 +1,7 @@
 """The lines of a plain or compressed text file, within limits on its size."""
 
 import gzip
+import itertools
 import lzma
 import zlib
 from collections.abc import Iterator
@@ -51,8 +52,18 @@ def check_unpacked(path: Path, size: int) -> None:
     if size > max(_MOST_UNPACKING * path.stat().st_size, _ANY_UNPACKING):
         raise InputError(
             f"{path} unpacks to over {_MOST_UNPACKING} times its size, which is the limit. If it does hold data, "
-            "unpack it first."
+            "save it as plain text."
         )
+
+
+def unpacked_pieces(path: Path, size: int) -> Iterator[bytes]:
+    """A plain or compressed file's bytes, in pieces of about ``size`` that end with a line if one ends near."""
+    with xopen(path, "rb", threads=0) as stream:
+        for count in itertools.count():
+            check_unpacked(path, count * size)
+            if not (piece := stream.read(size) + stream.readline(size)):
+                return
+            yield piece
 
 
 def _within_limits(stream: IO[str], path: Path, streamed: bool) -> Iterator[str]:

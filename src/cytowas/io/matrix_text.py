@@ -11,7 +11,7 @@ from pyarrow import csv
 
 from cytowas.errors import InputError
 from cytowas.io.columns import Columns, arrange
-from cytowas.io.text import MISSING, THOUSANDS, TextTable, is_number
+from cytowas.io.text import MISSING, THOUSANDS, TextTable, is_number, plain
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
 from cytowas.numerics import Flags, Floats
@@ -97,7 +97,7 @@ def _parse_cells(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
     for row, line in zip(numbers, lines, strict=True):
         cells = table.cells(line)
         ids.append(cells[columns.ids])
-        values = [_with_point(cells[position], table.decimal) for position in columns.values]
+        values = [_with_point(plain(cells[position]), table.decimal) for position in columns.values]
         try:
             row[:] = [np.nan if value in MISSING else float(value) for value in values]
         except ValueError:
@@ -105,7 +105,8 @@ def _parse_cells(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
                 i for i, value in zip(columns.values, values, strict=True) if "," in value or not is_number(value)
             )
             raise InputError(
-                f"{table.path}: {cells[at][:40]!r} in row {ids[-1]}, column {table.names[at]}, is not a number. "
+                f"{table.path}: {cells[at][:40]!r} in {f'row {ids[-1]}' if ids[-1] else 'a row with no ID'}, "
+                f"column {table.names[at]}, is not a number. "
                 "Write plain numbers, and leave missing values blank or write NA."
             ) from None
     return pd.Index(ids, dtype=str), numbers

@@ -76,12 +76,17 @@ def read_probe_table(
     if look_like_cpgs([frame.columns[chosen["cpg"]]]):
         raise InputError(f"{describe(source, role)} has no header. Add a first row that names each column.")
     cells = frame.iloc[:, list(chosen.values())].set_axis(list(chosen), axis=1).convert_dtypes().astype(str)
-    return digest(cells.mask(cells.isin(MISSING))), []
+    return digest(_trimmed(cells)), []
 
 
 def as_flags(cells: pd.Series) -> pd.Series:
     """Which cells say anything but no."""
     return cells.notna() & ~cells.str.lower().isin(["0", "false", "no"])
+
+
+def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:
+    cells = cells.assign(**{str(name): column.str.strip() for name, column in cells.items()})
+    return cells.mask(cells.isin(MISSING))
 
 
 def _choose(names: list[str]) -> dict[str, int]:
@@ -106,12 +111,7 @@ def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame
             column_names=[str(i) for i in range(len(names))], use_threads=False, block_size=2 * _BATCH_BYTES
         ),
         csv.ParseOptions(delimiter=delimiter),
-        csv.ConvertOptions(
-            include_columns=used,
-            column_types=dict.fromkeys(used, pa.string()),
-            null_values=MISSING,
-            strings_can_be_null=True,
-        ),
+        csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.string())),
     )
     parts: list[pd.DataFrame] = []
     controls: list[bytes] = []
@@ -126,9 +126,9 @@ def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame
             return None
         # A column called name or id may hold genes or row numbers, with the CpGs in another.
         vague = not parts and "address_a" not in chosen and names[chosen["cpg"]].strip().lower() in ("name", "id")
-        if vague and not look_like_cpgs(cells["cpg"].dropna().tolist()):
+        if vague and not look_like_cpgs(cells["cpg"].tolist()):
             return None
-        parts.append(digest(cells))
+        parts.append(digest(_trimmed(cells)))
     lines = b"".join([*controls, stream.read(_BATCH_BYTES)]).decode(errors="replace").replace('"', "").splitlines()
     return (pd.concat(parts, ignore_index=True), [line.split(delimiter) for line in lines]) if parts else None
 

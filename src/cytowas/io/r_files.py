@@ -1,5 +1,6 @@
 """R's ``.rds`` and ``.rda`` files."""
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError, listing
 from cytowas.io.cpgs import look_like_cpgs
+from cytowas.io.lines import unpacked_pieces
 
 R_ENDINGS = (".rds", ".rda", ".rdata")
 
@@ -23,8 +25,11 @@ def read_r_table(path: Path, of_cpgs: bool) -> pd.DataFrame:
             # The reader warns of each R class that it does not know, and of text with no stated encoding.
             warnings.simplefilter("ignore")
             read = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
-            contents = read(path, default_encoding="utf-8")
-    except MemoryError:
+            unpacked = io.BytesIO()
+            unpacked.writelines(unpacked_pieces(path, 2**23))
+            unpacked.seek(0)
+            contents = read(unpacked, default_encoding="utf-8")
+    except (MemoryError, InputError):
         raise
     except Exception as error:  # The parser lets through whatever a damaged file makes it raise.
         raise InputError(f"{path} cannot be read as an R data file ({error!r:.200}).") from error

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
-from xopen import xopen
 
 from cytowas.errors import InputError
 from cytowas.io.genome import as_chromosomes, loci
+from cytowas.io.lines import DAMAGE, unpacked_pieces
 from cytowas.numerics import Integers
 
 ENDING = re.compile(r"(\.bismark)?(?P<zero>\.zero)?\.(?P<kind>cov|bed|bedmethyl)(\.txt)?(\.gz)?$", re.IGNORECASE)
 _BATCH_BYTES = 2**24
+_FAULTS: tuple[type[Exception], ...] = (ValueError, KeyError, OSError, *DAMAGE)
+_PREAMBLE = re.compile(rb"\A(?:\xef\xbb\xbf)?(?:(?:(?:#|track|browser|chrom\b|chr\s).*|[ \t\r]*)\n)*+")
 
 
 class Counts(NamedTuple):
@@ -40,7 +42,9 @@ def read_counts(path: Path) -> Counts:
             _bed(batch) if is_bed else _coverage(batch, bool(ending and ending["zero"])) for batch in _batches(path)
         ]
         sites, methylated, depth = (np.concatenate([part[field] for part in parts]) for field in range(3))
-    except (ValueError, KeyError, EOFError, OSError) as error:
+    except InputError:
+        raise
+    except _FAULTS as error:
         layout = "bedMethyl (11 columns or more)" if is_bed else "Bismark coverage (6 columns)"
         raise InputError(f"{path} is cut short, or is not {layout}: {error!s:.200}") from error
     if ((methylated < 0) | (methylated > depth)).any():
@@ -55,15 +59,12 @@ def read_counts(path: Path) -> Counts:
 
 
 def _batches(path: Path) -> Iterator[pd.DataFrame]:
-    with xopen(path, "rb", threads=0) as stream:
-        head = (line for line in islice(stream, 1000) if not re.match(rb"#|track|browser|chrom\b|chr\s|\s*$", line))
-        first = next(head, b"")
-        rest = iter(lambda: stream.read(_BATCH_BYTES) + stream.readline(), b"")
-        for data in chain([first + next(rest, b"")], rest):
-            # Some versions of modkit separate the last columns with spaces.
-            options = csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=len(data) + 1)
-            table = csv.read_csv(pa.py_buffer(data.replace(b" ", b"\t")), options, csv.ParseOptions(delimiter="\t"))
-            yield table.select(range(min(table.num_columns, 11))).to_pandas()
+    pieces = unpacked_pieces(path, _BATCH_BYTES)
+    for data in chain([_PREAMBLE.sub(b"", next(pieces, b""), count=1)], pieces):
+        # Some versions of modkit separate the last columns with spaces.
+        options = csv.ReadOptions(autogenerate_column_names=True, use_threads=False, block_size=len(data) + 1)
+        table = csv.read_csv(pa.py_buffer(data.replace(b" ", b"\t")), options, csv.ParseOptions(delimiter="\t"))
+        yield table.select(range(min(table.num_columns, 11))).to_pandas()
 
 
 def _integers(column: pd.Series) -> Integers:

@@ -15,10 +15,11 @@ from cytowas.io import Source, as_path, describe
 from cytowas.io.cpgs import PROBE, look_like_cpgs
 from cytowas.io.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.io.geo import series_sheet
+from cytowas.io.lines import LARGEST_TABLE
 from cytowas.io.output import unguarded
 from cytowas.io.r_files import R_ENDINGS, read_r_table
 from cytowas.io.store import is_store, read_store
-from cytowas.io.text import MISSING, THOUSANDS, is_number, open_table
+from cytowas.io.text import MISSING, THOUSANDS, is_number, open_table, plain
 from cytowas.numerics import Integers
 
 # A sheet may have some CpGs or genotypes among its covariates.
@@ -74,7 +75,7 @@ def typed(column: pd.Series) -> pd.Series:
         return column.astype(float)
     text = column.astype(str).str.strip()
     text = text.mask(text.isin(MISSING))
-    numbers = text.str.normalize("NFKC").str.replace("−", "-")
+    numbers = text.map(plain, na_action="ignore").astype(str)
     if not all(map(is_number, numbers.dropna())):
         return text
     if example := _maybe_thousands(numbers, ","):
@@ -124,7 +125,12 @@ def _with_points(cells: pd.Series) -> pd.Series:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
     try:
+        layout = parquet.read_metadata(path)
+        if layout.num_rows * layout.num_columns > LARGEST_TABLE:
+            raise InputError(f"{path} has over {LARGEST_TABLE:,} cells, which is the limit for anything but a matrix.")
         return pd.read_parquet(path)
     except pa.ArrowException as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from error

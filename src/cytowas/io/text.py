@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -49,7 +50,12 @@ class TextTable:
 
 def is_number(cell: str) -> bool:
     """Whether a cell holds a number, with either decimal mark, or a missing value."""
-    return cell in MISSING or _NUMBER.fullmatch(cell) is not None
+    return cell in MISSING or _NUMBER.fullmatch(plain(cell)) is not None
+
+
+def plain(cell: str) -> str:
+    """A cell with full-width digits and a typographic minus as a program would write them."""
+    return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
 
 
 @contextmanager
@@ -65,7 +71,7 @@ def open_table(path: Path, streamed: bool = False) -> Iterator[TextTable]:
 def rows_of(lines: Iterator[str], path: Path) -> Iterator[str]:
     """A line for each row that has content. A line break inside quotes becomes a space."""
     for line in lines:
-        if not line.lstrip(',;\t "\n\x1a') or line.startswith(("# ", "##", "!", "sep=", '"sep=')):
+        if not line.lstrip(',;\t "\n\x1a') or line.startswith(("# ", "##", "!", "sep=", '"sep=', "```")):
             continue
         if line.count('"', 0, line.rfind('"') + 1) % 2 and _OPEN_QUOTE.search(line):
             line = " ".join(part.rstrip("\n") for part in _until_closed(line, lines, path)) + "\n"
@@ -141,7 +147,7 @@ def _find_header(rows: list[list[str]], quoted: bool) -> tuple[int, list[str]]:
     # A row of group names may stand over the header, with gaps where its cells were merged.
     if len(rows) > at + 2 and "" in rows[at][1:] and all(rows[at + 1][1:]):
         names, values = ([is_number(cell) for cell in row[1:]] for row in rows[at + 1 : at + 3])
-        at += all(values) and not any(names)
+        at += any(values) and not any(names)
     kinds = [[is_number(cell) for cell in row[1:]] for row in rows[at : at + 2]]
     is_data = kinds[0] == kinds[-1] and (width > 2 or any(kinds[0]) or quoted)
     if at and len(rows[at - 1]) == width - 1 and is_data:

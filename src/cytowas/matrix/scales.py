@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from cytowas.errors import InputError
+from cytowas import journal
+from cytowas.errors import InputError, counted
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats
 from cytowas.options import Scale, Values
@@ -36,12 +37,21 @@ def on_scale(matrix: BlockMatrix, scale: Scale) -> BlockMatrix:
     return replace(matrix.transform(beta_to_m if scale == "m" else m_to_beta), scale=scale)
 
 
+def record_clipping(matrix: BlockMatrix, scale: Scale) -> None:
+    """Note how many values are clipped when the matrix is put on this scale. That takes a pass over it."""
+    if scale == "m" and matrix.scale != "m":
+        clipped = on_scale(matrix, "beta").sum(lambda block: int(_without_m_value(block).sum()))
+        journal.count("values_clipped", clipped)
+        if clipped:
+            journal.note(f"Clipped {counted(clipped, 'beta value')} at 0 or 1 to give them M-values.")
+
+
 def m_to_beta(block: Floats) -> Floats:
     """The beta values of M-values."""
     return 1 / (1 + np.exp2(-block))
 
 
-def without_m_value(betas: Floats) -> np.ndarray:
+def _without_m_value(betas: Floats) -> np.ndarray:
     """Where :func:`beta_to_m` has to clip."""
     return (betas <= 0) | (betas >= 1)
 
@@ -52,7 +62,7 @@ def beta_to_m(block: Floats) -> Floats:
     Values at or past 0 and 1 move to 0.001 and 0.999, or to their CpG's most extreme other value
     if that lies further out. Order is kept and no far outlier is made.
     """
-    outside = without_m_value(block)
+    outside = _without_m_value(block)
     if outside.any():
         inside = np.where(outside, np.nan, block)
         low = np.fmin.reduce(inside, axis=1, keepdims=True, initial=_CLIP)
@@ -75,7 +85,7 @@ def _check(block: Floats, scale: Values, name: str, has_option: bool, typical: b
         raise InputError(f"{found}. Infinite M-values come from betas of 0 or 1: give the betas, or write NA.")
     if not allowed and fitting[scale] > 0.9:
         strays = seen[(seen < _ALLOWED[scale][0]) | (seen > _ALLOWED[scale][1])]
-        if len(strays) < 0.01 * len(seen) or np.ptp(strays) == 0:
+        if scale == "beta" or len(strays) < 0.01 * len(seen) or np.ptp(strays) == 0:
             raise InputError(
                 f"{found}, though most are {_NAMES[scale]}. If {strays[0]:g} marks a missing value, write NA."
             )
@@ -83,4 +93,6 @@ def _check(block: Floats, scale: Values, name: str, has_option: bool, typical: b
     if fitting[likely] < 1:
         raise InputError(f"{found}: neither beta values, percentages nor M-values. Are they intensities?")
     remedy = f"Pass --values {likely}." if has_option else "Convert them to beta values between 0 and 1."
+    if not has_option and likely == "m":
+        remedy += " Regression coefficients cannot serve as means."
     raise InputError(f"{found}, which look like {_NAMES[likely]}, not {_NAMES[scale]}. {remedy}")

@@ -1,6 +1,5 @@
 """The variance that panels' fractions explain, as a section of a report."""
 
-
 from cytowas.errors import counted
 from cytowas.evaluation.explained import Explained
 from cytowas.report.page import Section, Table

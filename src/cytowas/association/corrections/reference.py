@@ -1,5 +1,6 @@
 """Adjusts for cell fractions estimated from a panel."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +16,18 @@ from cytowas.methods import Statement
 from cytowas.model.design import Covariates, Design
 from cytowas.numerics.least_squares import independent_columns
 
+_ROUNDING = 0.01
+"""The most that the sum of a complete set of measured fractions varies, as an SD."""
+
 
 def correct(study: Study) -> Adjustment:
     """Add the fractions to the model."""
     if study.fractions is not None:
-        return _adjust_for_fractions(study.fractions, "the given cell fractions", study.design)
+        fractions = study.fractions
+        if fractions.sum(axis=1, skipna=False).std() > _ROUNDING:
+            # A type that was not measured is the baseline already. Dropping another would leave the two confounded.
+            return _adjust_for_fractions(fractions, "the given cell fractions", study.design, None)
+        return _adjust_for_fractions(fractions, "the given cell fractions", study.design, fractions.mean().idxmax())
     return adjust_for(estimate(study), study.design)
 
 
@@ -35,14 +43,15 @@ def panel_or(study: Study, default: str) -> Panel:
 
 def adjust_for(composition: Composition, design: Design) -> Adjustment:
     """Estimated fractions as covariates."""
-    adjustment = _adjust_for_fractions(composition.fractions, f"cell fractions from {composition.panel.name}", design)
+    fractions, source = composition.fractions, f"cell fractions from {composition.panel.name}"
+    adjustment = _adjust_for_fractions(fractions, source, design, fractions.mean().idxmax())
     return replace(adjustment, methods=(*composition.methods, *adjustment.methods), composition=composition)
 
 
-def _adjust_for_fractions(fractions: pd.DataFrame, source: str, design: Design) -> Adjustment:
-    """All types but the commonest, and any that add nothing to the model."""
-    baseline = fractions.mean().idxmax()
-    others = fractions.drop(columns=baseline)
+def _adjust_for_fractions(fractions: pd.DataFrame, source: str, design: Design, left_out: Hashable) -> Adjustment:
+    """All types but the one ``left_out``, if any, and those that add nothing to the model."""
+    others = fractions if left_out is None else fractions.drop(columns=left_out)
+    baseline = "the unlisted remainder" if left_out is None else left_out
     estimated = others.notna().all(axis=1).to_numpy()
     n_known = design.columns.shape[1] - design.n_tested
     useful = list(range(others.shape[1]))
