@@ -132,12 +132,12 @@ def test_mixtures_are_one_donors_cells():
     np.testing.assert_allclose(mixed[:, 2], np.where(mixed[:, 0] == 0, 0.25, 0.5))
 
 
-def test_candidates_can_be_limited_across_arrays(cells):
+def test_candidates_can_be_limited_across_arrays_and_scales(cells):
     betas, sheet = cells.purified(4)
     betas.iloc[::5, 3] = np.nan
     study = cells.mixed(2)[0].iloc[100:].rename(index="{}_BC21".format)
     betas = pd.concat([betas.rename(index="{}_TC11".format), betas.iloc[100:110].rename(index="{}_TC12".format)])
-    result = cytowas.build_panel(betas, sheet, probes=list(cells.cpgs[1::3]), shared_with=study, folds=2)
+    result = cytowas.build_panel(betas, sheet, probes=list(cells.cpgs[1::3]), shared_with=100 * study, folds=2)
     assert set(result.panel.means.index) == set(cells.cpgs[100::3])
     assert result.cross_validation.query("method == 'auto'")["rmse"].max() < 0.1
     assert "missing in 1 purified sample (d0_NK)" in result.notes[0]
