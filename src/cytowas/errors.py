@@ -6,6 +6,10 @@ from collections.abc import Iterable
 class InputError(ValueError):
     """Input that cannot be used. The message says what was found and what to do."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows: the library's own frames would only bury the message."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Name the first few items: ``a, b, c and 12 more``."""

@@ -150,7 +150,7 @@ class EwasResult(Result):
 
         if "pos" not in self.results:
             raise InputError("The CpGs' positions are not known. Pass annotation= to ewas.")
-        return manhattan.plot_manhattan(style.axes(ax), self.results)
+        return manhattan.plot_manhattan(style.axes(ax, (9, 3.5)), self.results)
 
     def _write(self, folder: Path) -> None:
         super()._write(folder)

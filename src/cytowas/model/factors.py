@@ -23,6 +23,7 @@ from cytowas.numerics.faint import Faint, judge, suspicion, weighted_residuals
 from cytowas.numerics.least_squares import fit_rows
 from cytowas.numerics.link import Link, estimate_link, without_signature
 from cytowas.numerics.moderation import fit_prior, moderate
+from cytowas.numerics.significance import two_sided_p, z_scores
 
 MOST_CPGS = 50_000
 """Factors are learnt from at most this many CpGs, evenly spaced, which also thins out neighbours."""
@@ -47,6 +48,8 @@ class _Linked(NamedTuple):
     """(cpgs, tested columns)."""
     loadings: Floats
     noise: Floats
+    df: Floats
+    """Of ``noise``."""
     links: list[Link]
     """One for each tested column, as they are orthonormal here; none without factors."""
 
@@ -71,7 +74,7 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
     if faint.direction is not None:
         space = _extended(space, training, independent, faint.direction)
         linked = _link(space, independent)
-    (vectors, _, used, redundancy), (_, loadings, _, links) = space, linked
+    (vectors, _, used, redundancy), loadings, links = space, linked.loadings, linked.links
     if not links:
         return Factors(Covariates(pd.DataFrame(index=design.samples), None, faint.excess_variance), int(used.sum()))
 
@@ -97,17 +100,21 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
 def _link(space: ResidualSpace, design: Design) -> _Linked:
     fits, used, n_known = space.fits, space.used, design.basis.shape[1]
     variances, df = fits.rss[used] / fits.df[used], fits.df[used]
-    noise = np.sqrt(moderate(variances, df, fit_prior(variances, df))[0])
+    variances, df = moderate(variances, df, fit_prior(variances, df))
+    noise = np.sqrt(variances)
     scaled = fits.coordinates[used] / noise[:, None]
     coefficients, loadings = scaled[:, n_known - design.n_tested : n_known], scaled[:, n_known:]
     links = [estimate_link(column, loadings) for column in coefficients.T] if loadings.shape[1] else []
-    return _Linked(coefficients, loadings, noise, links)
+    return _Linked(coefficients, loadings, noise, df, links)
 
 
 def _look_for_faint(training: BlockMatrix, design: Design, space: ResidualSpace, linked: _Linked) -> Faint:
     """Whether the last tested column betrays one more factor (:mod:`cytowas.numerics.faint`)."""
-    link = linked.links[-1].estimate if linked.links else np.empty(0)
-    unexplained = (linked.coefficients[:, -1] - linked.loadings @ link) / np.sqrt(1 + link @ link)
+    link, loadings = linked.links[-1] if linked.links else Link(np.empty(0), *np.empty((2, 0, 0))), linked.loadings
+    # These are the final test's z-scores, so that no spread is counted which that test already allows for.
+    error = space.redundancy * np.vecdot(loadings @ (link.sampling + link.own_noise), loadings)
+    t = (linked.coefficients[:, -1] - loadings @ link.estimate) / np.sqrt(1 + link.estimate @ link.estimate + error)
+    unexplained = z_scores(two_sided_p(t, linked.df), t)
     if (weights := suspicion(unexplained)) is None:
         return Faint()
     basis, used = np.hstack([design.basis, space.vectors]), training.select_rows(np.flatnonzero(space.used))

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from cytowas.numerics import Floats
+from cytowas.numerics.significance import z_scores
 
 _FEWEST = 200
 # The null, then two components of associations on each side: where they start, in units of the null's SD.
@@ -25,10 +25,9 @@ def fit_empirical_null(p: Floats, signs: Floats | None) -> EmpiricalNull:
 
     Tests without ``signs`` have no bias.
     """
-    sizes = -special.ndtri(np.maximum(p, 1e-300) / 2)
     if signs is None:
-        return null_of_scores(np.r_[sizes, -sizes])._replace(bias=np.nan)
-    return null_of_scores(np.sign(signs) * sizes)
+        return null_of_scores(np.r_[z_scores(p, 1.0), z_scores(p, -1.0)])._replace(bias=np.nan)
+    return null_of_scores(z_scores(p, signs))
 
 
 def null_of_scores(z: Floats) -> EmpiricalNull:

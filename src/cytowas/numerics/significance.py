@@ -36,6 +36,11 @@ def _log_p_table(df: float) -> Floats:
     return CubicSpline(knots, np.log(2 * special.stdtr(df if df > 0 else 1.0, -knots))).c
 
 
+def z_scores(p: Floats, signs: Floats | float) -> Floats:
+    """The normal deviates that have these two-sided p-values."""
+    return -special.ndtri(np.maximum(p, 1e-300) / 2) * np.sign(signs)
+
+
 def benjamini_hochberg(p: Floats) -> Floats:
     """The smallest false discovery rate at which each test is a discovery."""
     tested = np.flatnonzero(~np.isnan(p))

@@ -49,13 +49,13 @@ def colours(n: int) -> list[Any]:
     return list(_COLOURS[:n] if n <= len(_COLOURS) else mpl.colormaps["turbo"](np.linspace(0.03, 0.97, n)))
 
 
-def axes(ax: Axes | None) -> Axes:
+def axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
     """The user's axes, or new ones that pyplot and notebooks will show."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.subplots(layout="constrained")[1]
+    return pyplot.subplots(layout="constrained", figsize=inches)[1]
 
 
 def strength(p: ArrayLike) -> Floats:
