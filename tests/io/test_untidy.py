@@ -314,6 +314,18 @@ def test_summary_rows_fences_and_wide_digits_leave_a_matrix_as_it_was(content, s
     pd.testing.assert_frame_equal(read_betas(saved(content)).to_frame(), BETAS, check_names=False)
 
 
+@pytest.mark.parametrize("layout", [{}, {"sep": ";", "decimal": ","}, {"quoting": 1}, {"sep": " ", "quoting": 2}])
+def test_samples_in_rows_may_have_gaps_and_quoted_text(layout, saved):
+    betas = BETAS.mask(BETAS < 0.1).set_axis(['a "b"', "c,d", "e", "f;g h"], axis=1)
+    content = betas.T.assign(note=["x", "y", "u, v; w", "z"]).rename_axis("sample").to_csv(na_rep="NA", **layout)
+    pd.testing.assert_frame_equal(read_betas(saved(content)).to_frame(), betas, check_names=False)
+
+
+def test_a_matrix_of_nothing_but_totals_is_refused(saved):
+    with pytest.raises(InputError, match="no rows of data"):
+        read_betas(saved(f"sample,{CPGS[0]},{CPGS[1]}\nTotal,1,2\n"))
+
+
 def test_a_stray_row_or_a_sheet_is_not_taken_for_percentages(saved):
     with pytest.raises(InputError, match="most are beta values"):
         read_betas(saved(BETAS.to_csv() + "age,40,39,61,58\n"))

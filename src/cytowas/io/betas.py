@@ -184,6 +184,8 @@ def _assemble(
     # Arrow keeps what it has freed, which would count against the run's memory.
     pa.default_memory_pool().release_unused()
     row_names, column_names = parts[0].append(parts[1:]), columns.names
+    if row_names.empty:
+        raise InputError(f"{name} has no rows of data under a header.")
     if (unnamed := np.flatnonzero(row_names == "")).size:
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"
         raise InputError(f"{name} has a row with values but no ID: {after}. Name it or delete it.")

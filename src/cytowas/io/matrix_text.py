@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from cytowas.errors import InputError
 from cytowas.io.columns import Columns, arrange
+from cytowas.io.cpgs import PROBE
 from cytowas.io.text import MISSING, THOUSANDS, TextTable, is_number, plain
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
@@ -25,22 +28,25 @@ _CHARACTERS_PER_COLUMN = 2**12
 _MOST_CHARACTERS = 2**26
 # A thread has chunks waiting, and its own as lines, bytes, columns and numbers; the spool needs room too.
 _COPIES = 30
+_LEADING_COLUMNS = 10
 
 
 def read_text(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Iterable[Chunk]]:
     """The table's columns, and its rows in chunks. Rows that ``keep`` rejects are not parsed."""
-    columns_of_head = enumerate(zip(*table.head, strict=False))
-    text = {i: cells for i, cells in columns_of_head if i < len(table.names) and _is_text(cells)}
-    columns = arrange(pd.Index(table.names, dtype=str), text, str(table.path))
+    names = pd.Index(table.names, dtype=str)
+    # A column that is named after a CpG holds values, unless it is the IDs of a table with no header.
+    unknown = np.flatnonzero(~names.str.fullmatch(PROBE) | (np.arange(len(names)) < _LEADING_COLUMNS)).tolist()
+    text = {i: cells for i in unknown if _is_text(cells := [row[i] for row in table.head])}
+    columns = arrange(names, text, str(table.path))
     if columns.samples_in_rows:
-        return columns, (_parse_cells(table, columns, [line]) for line in table.lines)
+        return columns, map_in_order(partial(_parse_wide, table, columns), table.lines, "Reading")
     batches = _batches(table)
     if keep:
         batches = (_wanted_lines(table, columns, lines, keep) for lines in batches)
     return columns, map_in_order(partial(_parse, table, columns), filter(None, batches), "Reading")
 
 
-def _is_text(cells: tuple[str, ...]) -> bool:
+def _is_text(cells: list[str]) -> bool:
     present = [cell for cell in cells if cell not in MISSING]
     return bool(present) and not any(map(is_number, present))
 
@@ -91,13 +97,28 @@ def _parse(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
     return pd.Index(parsed[ids], dtype=str).str.strip(), numbers
 
 
+def _parse_wide(table: TextTable, columns: Columns, line: str) -> Chunk:
+    """One sample's row. Its cells are parsed as one column, since each column has a fixed cost."""
+    cells = pc.split_pattern(pa.array([line.rstrip("\n")]), table.delimiter).flatten()
+    # A delimiter inside quotes would make a cell too many.
+    if len(cells) == len(table.names) and '"' not in (name := cells[columns.ids].as_py().strip().strip('"').strip()):
+        values = cells.take(columns.values)
+        if table.decimal == ",":
+            values = pc.replace_substring(values, ",", ".")
+        with suppress(pa.ArrowInvalid):
+            numbers = pc.if_else(pc.is_in(values, pa.array(MISSING)), None, values).cast(pa.float64())
+            return pd.Index([name], dtype=str), numbers.to_numpy(zero_copy_only=False)[None]
+    return _parse_cells(table, columns, [line])
+
+
 def _parse_cells(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
-    """Parse line by line: for untidy or very wide rows, and to name the cell that is at fault."""
+    """Parse line by line: for untidy rows, and to name the cell that is at fault."""
     ids, numbers = [], np.empty((len(lines), len(columns.values)))
     for row, line in zip(numbers, lines, strict=True):
         cells = table.cells(line)
         ids.append(cells[columns.ids])
-        values = [_with_point(plain(cells[position]), table.decimal) for position in columns.values]
+        cells = cells if line.isascii() else list(map(plain, cells))
+        values = [_with_point(cells[position], table.decimal) for position in columns.values]
         try:
             row[:] = [np.nan if value in MISSING else float(value) for value in values]
         except ValueError:

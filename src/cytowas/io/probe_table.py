@@ -111,7 +111,12 @@ def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame
             column_names=[str(i) for i in range(len(names))], use_threads=False, block_size=2 * _BATCH_BYTES
         ),
         csv.ParseOptions(delimiter=delimiter),
-        csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.string())),
+        csv.ConvertOptions(
+            include_columns=used,
+            column_types=dict.fromkeys(used, pa.string()),
+            null_values=MISSING,
+            strings_can_be_null=True,
+        ),
     )
     parts: list[pd.DataFrame] = []
     controls: list[bytes] = []
@@ -126,9 +131,9 @@ def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame
             return None
         # A column called name or id may hold genes or row numbers, with the CpGs in another.
         vague = not parts and "address_a" not in chosen and names[chosen["cpg"]].strip().lower() in ("name", "id")
-        if vague and not look_like_cpgs(cells["cpg"].tolist()):
+        if vague and not look_like_cpgs(cells["cpg"].dropna().tolist()):
             return None
-        parts.append(digest(_trimmed(cells)))
+        parts.append(digest(_trimmed(cells) if b" " in data else cells))
     lines = b"".join([*controls, stream.read(_BATCH_BYTES)]).decode(errors="replace").replace('"', "").splitlines()
     return (pd.concat(parts, ignore_index=True), [line.split(delimiter) for line in lines]) if parts else None
 

@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?|[
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t] *)"(?:[^"]|"")*+\Z')
 _MOST_LINES_IN_CELL = 1000
-_HEAD_LINES = 60
+_HEAD_LINES, _HEAD_COLUMNS = 60, 200
 _HEAD_CHARACTERS = 2**19
 
 
@@ -114,7 +114,7 @@ def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
     head = [row for row in rows[start:] if len(row) >= len(names)]
     if not rows[start:]:
         raise InputError(f"{path} has no rows of data under a header.")
-    decimal = "," if any(_DECIMAL_COMMA.fullmatch(cell) for row in head for cell in row[:200]) else "."
+    decimal = "," if any(_DECIMAL_COMMA.fullmatch(cell) for row in head for cell in row[:_HEAD_COLUMNS]) else "."
     return TextTable(path, delimiter, decimal, names, head, chain(first[start:], lines))
 
 
@@ -148,7 +148,7 @@ def _find_header(rows: list[list[str]], quoted: bool) -> tuple[int, list[str]]:
     if len(rows) > at + 2 and "" in rows[at][1:] and all(rows[at + 1][1:]):
         names, values = ([is_number(cell) for cell in row[1:]] for row in rows[at + 1 : at + 3])
         at += any(values) and not any(names)
-    kinds = [[is_number(cell) for cell in row[1:]] for row in rows[at : at + 2]]
+    kinds = [[is_number(cell) for cell in row[1:_HEAD_COLUMNS]] for row in rows[at : at + 2]]
     is_data = kinds[0] == kinds[-1] and (width > 2 or any(kinds[0]) or quoted)
     if at and len(rows[at - 1]) == width - 1 and is_data:
         # R writes no name over its row names; other programs end only the body's rows with a delimiter.
