@@ -55,8 +55,8 @@ _CAUSES = {
     "reffree-ewas/cytowas": "Residuals are not magnified, which keeps its power",
     "reffree-cellmix/paper": "Proportions learnt on beta values leave a share of the confounding that turns on the "
     "reading and the iterations",
-    "reffree-cellmix/cytowas": "Run to convergence, some proportions follow the true effects; adjusting for them "
-    "shifts every other CpG",
+    "reffree-cellmix/cytowas": "With K chosen from the data and run to convergence, the proportions fit more: "
+    "fewer false hits, and a few true effects absorbed",
     "ewasher/paper": "Another mixed-model engine, on the few CpGs that pass the filter on the mean",
     "ewasher/cytowas": "Another mixed-model engine, on the M-values of the few CpGs that pass the filter on the mean",
 }
