@@ -18,11 +18,11 @@ from cytowas.matrix.blocks import BlockMatrix
 
 # The child's own peak: the one that the system reports for it starts from its parent's.
 _MEASURED = """
-import atexit, pathlib, re, sys
-from cytowas.cli import main
+import atexit, pathlib, re
+from cytowas.__main__ import run
 status = pathlib.Path("/proc/self/status")
 atexit.register(lambda: print("\\npeak", re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
-main(sys.argv[1:])
+run()
 """
 _TEMPLATE_CPGS = 4000
 
