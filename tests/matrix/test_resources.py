@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import signal
@@ -81,6 +82,17 @@ def test_the_memory_asked_for_is_enough_for_input_that_does_not_fit_in_it(large,
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) < 560 * 1024
     assert len(pd.read_csv(tmp_path / "out/results.csv")) == 100_600
+
+
+def test_an_interrupt_that_a_library_swallows_still_stops_the_output(command, study, tmp_path, monkeypatch):
+    def swallow(*_):
+        with contextlib.suppress(BaseException):
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("cytowas.api.result.write_csv", swallow)
+    study.betas.to_parquet(tmp_path / "betas.parquet")
+    assert command("deconvolve", tmp_path / "betas.parquet", "-o", tmp_path / "out", "--no-report")[0] == 143
+    assert [path.name for path in tmp_path.iterdir()] == ["betas.parquet"]
 
 
 @linux

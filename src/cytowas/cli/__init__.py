@@ -4,7 +4,6 @@ Commands import the API inside their functions, so that ``--help`` answers at on
 """
 
 import os
-import signal
 import sys
 from typing import Annotated
 
@@ -13,6 +12,7 @@ import typer
 from cytowas import __version__
 from cytowas.cli import combat, compare, convert, deconvolve, demo, enrich, ewas, panel, power, preprocess, reproduce
 from cytowas.errors import InputError
+from cytowas.stopping import stopping_on_signals
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,15 +53,12 @@ def _start(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. A user's mistake ends in a message, not a traceback."""
-    # A batch system stops a job with SIGTERM. Exiting by an exception removes temporary files on the way.
-    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(arguments, prog_name="cytowas")
+        with stopping_on_signals():
+            app(arguments, prog_name="cytowas")
     except InputError as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: Out of memory. Say how much there is with --memory, or use fewer --threads.")
     except OSError as error:
         sys.exit(f"Error: {os.fspath(error.filename)}: {error.strerror}" if error.filename else f"Error: {error}")
-    finally:
-        signal.signal(signal.SIGTERM, usual)

@@ -17,6 +17,7 @@ from pyarrow import csv
 
 from cytowas.errors import InputError, listing
 from cytowas.matrix.executor import map_in_order
+from cytowas.stopping import stop_if_asked
 
 RECORD = "run.json"
 _FORMULA = r"^([=+\-@\t\r])"
@@ -98,6 +99,7 @@ def output_folder(folder: Path, record: Mapping[str, Any]) -> Iterator[Path]:
     staging.mkdir(parents=True)
     try:
         yield staging
+        stop_if_asked()
         outputs = sorted(path.name for path in staging.iterdir())
         text = json.dumps({**record, "outputs": outputs}, indent=2, default=str, ensure_ascii=False)
         (staging / RECORD).write_text(text + "\n", encoding="utf-8")
