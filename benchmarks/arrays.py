@@ -19,7 +19,7 @@ import pandas as pd
 from harness import best_time, print_header, print_row, run_r, thread_option
 
 import cytowas
-from cytowas.io.idat import read_idat
+from cytowas.io.arrays.idat import read_idat
 from cytowas.matrix.scales import beta_to_m
 
 N_SAMPLES, N_PEER = 200, 20

@@ -14,7 +14,7 @@ from harness import best_time, run_r, thread_option
 from processes import measure, write_study
 
 import cytowas
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.matrix.resources import using
 
 LIMMA = (

@@ -9,10 +9,10 @@ import numpy as np
 from harness import best_time, print_header, print_row, run_command, run_r, thread_option
 
 import cytowas
-from cytowas.io.betas import read_betas
+from cytowas.design.formula import build_design
+from cytowas.inference.linear import fit_linear, moderated_tests
+from cytowas.io.matrices.betas import read_betas
 from cytowas.matrix.resources import using
-from cytowas.model.formula import build_design
-from cytowas.model.linear import fit_linear, moderated_tests
 from cytowas.numerics.significance import benjamini_hochberg
 
 MODEL = "~ case + age + sex"

@@ -11,7 +11,7 @@ from harness import best_time, print_header, print_row, run_r, thread_option
 from pyarrow import Table, csv
 
 import cytowas
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.matrix.resources import using
 from cytowas.selection.building import Recipe, select
 from cytowas.selection.idol import Problem, search

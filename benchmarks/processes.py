@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import cytowas
-from cytowas.io.matrix_output import write_matrix
+from cytowas.io.matrices.writing import write_matrix
 from cytowas.matrix.blocks import BlockMatrix
 
 # The child's own peak: the one that the system reports for it starts from its parent's.

@@ -8,10 +8,10 @@ from harness import best_time, thread_option
 from processes import measure, write_study
 from threadpoolctl import threadpool_limits
 
-from cytowas.io.store import read_store
+from cytowas.association.corrections.auto.factors import MOST_CPGS
+from cytowas.association.corrections.auto.residual_space import LARGEST_GRAM, MOST_FACTORS
+from cytowas.io.matrices.store import read_store
 from cytowas.matrix.resources import using
-from cytowas.model.factors import MOST_CPGS
-from cytowas.model.residual_space import LARGEST_GRAM, MOST_FACTORS
 
 SIZES = [(865_000, 500), (86_500, 2000), (865_000, 2000), (50_000, 10_000)]
 COLUMNS, ROUNDS, KRYLOV_PRODUCTS = 10, 3, 8

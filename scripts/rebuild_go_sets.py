@@ -17,7 +17,7 @@ PACKAGES = {
     "r-bioc-go.db": "6cf9c43b97212811ecb7ad0d7cde12e76f984ab7494a59c02455239a9dd3243d",
     "r-bioc-org.hs.eg.db": "0f61810d35b858915b1a9787d8dcab08b7e164c14c20a9e1d86eb9837308c2c2",
 }
-DATA = Path(__file__).parents[1] / "src/cytowas/evaluation/enrichment/data"
+DATA = Path(__file__).parents[1] / "src/cytowas/summaries/enrichment/data"
 SMALLEST, LARGEST = 5, 2000
 GENES = """SELECT CAST(gene_id AS INTEGER) AS entrez, symbol, gene_type, _id
 FROM genes JOIN gene_info USING (_id) LEFT JOIN genetype USING (_id) ORDER BY entrez"""

@@ -17,12 +17,12 @@ from common import print_table, random_exposure, read, score
 import cytowas
 from cytowas.association.analysis import associate
 from cytowas.association.study import Study
+from cytowas.design.model_matrix import Covariates, Design
 from cytowas.evaluation.attempts import Failure, attempt
 from cytowas.evaluation.checkpoint import run_jobs
 from cytowas.evaluation.verdicts import TOLERATED
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import using
-from cytowas.model.design import Covariates, Design
 from cytowas.options import Correct
 
 N_CPGS, N_MARKERS, NEIGHBOURS = 3000, 600, 10

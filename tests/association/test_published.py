@@ -11,8 +11,8 @@ import cytowas
 from cytowas import InputError
 from cytowas.association.corrections import apply_correction
 from cytowas.association.study import Study
-from cytowas.io.betas import read_betas
-from cytowas.model.formula import build_design
+from cytowas.design.formula import build_design
+from cytowas.io.matrices.betas import read_betas
 from cytowas.simulation.latent import simulate_latent
 
 MODEL = "~ case + age"

@@ -12,16 +12,21 @@ from scipy.cluster import hierarchy
 
 import cytowas
 from cytowas.association.corrections import refactor
+from cytowas.association.corrections.ewasher.kinship import mixed_tests
+from cytowas.association.corrections.reffree_cellmix.factorisation import (
+    cluster_means,
+    clusters,
+    fit_mixture,
+    held_out_deviance,
+)
+from cytowas.association.corrections.reffree_ewas.projection import Projection
+from cytowas.association.corrections.sva.local_fdr import local_fdr
+from cytowas.association.corrections.sva.surrogates import following, reweighted
 from cytowas.association.settings import Settings
 from cytowas.association.study import Study
-from cytowas.io.betas import read_betas
-from cytowas.model.formula import build_design
-from cytowas.model.kinship import mixed_tests
-from cytowas.model.linear import fit_linear
-from cytowas.model.mixtures import cluster_means, clusters, fit_mixture, held_out_deviance
-from cytowas.model.projection import Projection
-from cytowas.model.surrogates import following, reweighted
-from cytowas.numerics.local_fdr import local_fdr
+from cytowas.design.formula import build_design
+from cytowas.inference.linear import fit_linear
+from cytowas.io.matrices.betas import read_betas
 
 MODEL = "~ case + age"
 EXACT, SMOOTHED = 1e-8, 2e-3

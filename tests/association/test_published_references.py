@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import cytowas
 from cytowas.association.corrections.minfi import normalised_together
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.numerics.quantile import quantile_normalise
 
 MODEL = "~ case + age"

@@ -10,8 +10,8 @@ from scipy.optimize import nnls
 import cytowas
 from cytowas.deconvolution.composition import estimate_composition
 from cytowas.deconvolution.fitting import Fitter
+from cytowas.deconvolution.generalised import fit_generalised
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.numerics.generalised import fit_generalised
 
 
 @pytest.mark.parametrize("gaps", [False, True])

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 import cytowas
 from cytowas.deconvolution.composition import estimate_composition
 from cytowas.evaluation.explained import explained_variance
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import cytowas
-from cytowas.numerics.sample_size import samples_per_group
+from cytowas.evaluation.sample_size import samples_per_group
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cytowas import InputError
-from cytowas.io import lines, matrix_text
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices import text_body as matrix_text
+from cytowas.io.matrices.betas import read_betas
+from cytowas.io.text import lines
 
 CLEAN = pd.DataFrame(
     np.random.default_rng(0).random((90, 3)).round(4),

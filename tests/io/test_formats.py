@@ -16,11 +16,11 @@ from pandas.testing import assert_frame_equal
 
 import cytowas
 from cytowas import InputError
-from cytowas.io.annotation import annotate, build_of, read_annotation
-from cytowas.io.betas import read_betas
-from cytowas.io.sheets import sheet_for
-from cytowas.io.store import read_store, write_store
-from cytowas.io.tables import read_table
+from cytowas.io.annotation.positions import annotate, build_of, read_annotation
+from cytowas.io.matrices.betas import read_betas
+from cytowas.io.matrices.store import read_store, write_store
+from cytowas.io.sheets.sample_sheet import sheet_for
+from cytowas.io.sheets.tables import read_table
 
 DATA = Path(__file__).parent / "data"
 CPGS = pd.Index(["cg00000001", "cg00000002_TC21", "cg00000003"], name="cpg")

@@ -7,7 +7,7 @@ import pytest
 
 import cytowas
 from cytowas import InputError
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.io.output import output_folder, write_csv
 
 

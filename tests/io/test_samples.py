@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from cytowas import InputError
-from cytowas.io.samples import read_samples
+from cytowas.io.sheets.sample_matching import read_samples
 from cytowas.journal import recording
 
 SAMPLES = pd.Index(["X2018_R01C01", "X2018_R02C01", "Ctrl.3"])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import cytowas
 from cytowas import InputError
 from cytowas.deconvolution.composition import estimate_composition
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 
 SITES = pd.DataFrame({"probe_id": ["cg00000001", "cg00000002", "cg00000003"], "chr": "chr1", "pos": [100, 102, 900]})
 BED = "chr1\t{}\t{}\t{}\t{depth}\t{}\t0\t0\t255,0,0\t{depth}{gap}{}\n"

@@ -14,17 +14,18 @@ from hypothesis import strategies as st
 import cytowas
 from cytowas import InputError
 from cytowas.deconvolution.accuracy import read_truth
-from cytowas.evaluation.enrichment.gene_sets import load_sets
-from cytowas.io import lines, text
-from cytowas.io.annotation import read_annotation
-from cytowas.io.betas import read_betas
-from cytowas.io.cpg_list import read_cpg_table
+from cytowas.design.formula import build_design
+from cytowas.io.annotation.cpg_list import read_cpg_table
+from cytowas.io.annotation.positions import read_annotation
+from cytowas.io.matrices.betas import read_betas
 from cytowas.io.output import write_csv
-from cytowas.io.samples import read_samples
-from cytowas.io.tables import read_table, typed
+from cytowas.io.sheets.sample_matching import read_samples
+from cytowas.io.sheets.tables import read_table, typed
+from cytowas.io.text import delimited as text
+from cytowas.io.text import lines
 from cytowas.journal import recording
-from cytowas.model.formula import build_design
 from cytowas.selection.purified import read_purified
+from cytowas.summaries.enrichment.gene_sets import load_sets
 
 CPGS = [f"cg{i:08d}" for i in range(1, 81)]
 BETAS = pd.DataFrame(np.random.default_rng(0).random((80, 4)).round(3), CPGS, ["3", "1", "4", "2"])

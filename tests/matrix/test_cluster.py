@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import cytowas
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.matrix.resources import using
 
 # A worker that is killed leaves its sockets to the garbage collector.
@@ -35,7 +35,7 @@ def store(tmp_path_factory):
     )
     betas = study.betas.mask(np.random.default_rng(0).random(study.betas.shape) < 0.01)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cytowas.io.store._TILE_VALUES", 1)
+        patch.setattr("cytowas.io.matrices.store._TILE_VALUES", 1)
         return cytowas.convert(betas, path, samples=study.samples)
 
 

@@ -130,7 +130,7 @@ def test_factors_without_the_gram_matrix_give_the_same_study(monkeypatch):
     study = cytowas.simulate_blood(600, n_cpgs=2500, affected=0.03)
     betas = study.betas.mask(np.random.default_rng(0).random(study.betas.shape) < 0.01)
     exact = cytowas.ewas(betas, study.samples, "~ case", correct="latent")
-    monkeypatch.setattr("cytowas.model.residual_space.LARGEST_GRAM", 100)
+    monkeypatch.setattr("cytowas.association.corrections.auto.residual_space.LARGEST_GRAM", 100)
     krylov = cytowas.ewas(betas, study.samples, "~ case", correct="latent")
     assert krylov.covariates.shape == exact.covariates.shape == (600, 6)
     assert 0 < (krylov.results["t"] - exact.results["t"]).abs().max() < 0.02

@@ -6,10 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cytowas
-from cytowas.io.annotation import build_of, read_annotation
-from cytowas.io.idat import read_idat
-from cytowas.io.manifest import read_manifest
-from cytowas.io.platforms import platform_described_by, platform_of
+from cytowas.io.annotation.positions import build_of, read_annotation
+from cytowas.io.arrays.idat import read_idat
+from cytowas.io.arrays.manifest import read_manifest
+from cytowas.io.arrays.platforms import platform_described_by, platform_of
 from cytowas.preprocessing import normalisers
 
 HM27, CUT_DOWN, MELON = "hm27-idat", "hm450-cutdown-idat", "hm450-melon"

@@ -10,9 +10,9 @@ from scipy import stats
 
 import cytowas
 from cytowas import InputError
-from cytowas.io.betas import read_betas
-from cytowas.preprocessing import combat
-from cytowas.preprocessing.batch_check import check_batches
+from cytowas.io.matrices.betas import read_betas
+from cytowas.preprocessing.combat import adjustment as combat
+from cytowas.preprocessing.combat.batch_check import check_batches
 
 PLATE = np.arange(60) % 3
 

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from cytowas import InputError
-from cytowas.io import platforms
-from cytowas.io.annotation_sources import cached_annotation, load_annotation
-from cytowas.io.idat import count_addresses, read_idat
-from cytowas.io.manifest import read_manifest
+from cytowas.io.annotation.sources import cached_annotation, load_annotation
+from cytowas.io.arrays import platforms
+from cytowas.io.arrays.idat import count_addresses, read_idat
+from cytowas.io.arrays.manifest import read_manifest
 
 COUNT_AT = 16 + 10 * 8
 

@@ -13,10 +13,10 @@ from scipy import stats
 
 import cytowas
 from cytowas import InputError
-from cytowas.io.betas import read_betas
-from cytowas.io.idat import read_idat
-from cytowas.numerics.tallies import Tally
+from cytowas.io.arrays.idat import read_idat
+from cytowas.io.matrices.betas import read_betas
 from cytowas.preprocessing.layout import Layout
+from cytowas.preprocessing.tallies import Tally
 
 
 def error(arrays, betas):

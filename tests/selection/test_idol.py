@@ -7,8 +7,8 @@ from scipy.special import expit
 
 import cytowas
 from cytowas.numerics.constrained import solve_nonnegative
-from cytowas.numerics.leave_one_out import leave_one_out, mean_scores
 from cytowas.selection.idol import Problem, increments, search
+from cytowas.selection.leave_one_out import leave_one_out, mean_scores
 
 
 def refits(design, rows, capped):

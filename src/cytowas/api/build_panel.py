@@ -14,9 +14,9 @@ from cytowas.deconvolution.folder import write_folder
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
-from cytowas.io.betas import cpgs_in, read_betas
-from cytowas.io.cpg_list import CpgSource, read_cpg_table
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.annotation.cpg_list import CpgSource, read_cpg_table
+from cytowas.io.matrices.betas import cpgs_in, read_betas
 from cytowas.matrix.scales import on_scale
 from cytowas.options import Memory, Select, Values
 from cytowas.selection.building import Build, Recipe, build
@@ -62,26 +62,29 @@ class PanelBuild(Result):
 
     def plot_markers(self, ax: "Axes | None" = None) -> "Axes":
         """A clustered heat map of the purified samples at the markers."""
-        from cytowas.report import panel_plots, style
+        from cytowas.report import style
+        from cytowas.report.panels import plots
 
-        return panel_plots.plot_heat_map(style.axes(ax), self._build.betas, self._build.labels)
+        return plots.plot_heat_map(style.axes(ax), self._build.betas, self._build.labels)
 
     def plot_convergence(self, ax: "Axes | None" = None) -> "Axes":
         """IDOL's training error at each iteration."""
-        from cytowas.report import panel_plots, style
+        from cytowas.report import style
+        from cytowas.report.panels import plots
 
         if self.sweep is None:
             raise InputError("Only the selection idol iterates.")
-        return panel_plots.plot_convergence(style.axes(ax), self.sweep.history)
+        return plots.plot_convergence(style.axes(ax), self.sweep.history)
 
     def plot_sizes(self, ax: "Axes | None" = None) -> "Axes":
         """The error by which the panel's size was chosen."""
-        from cytowas.report import panel_plots, style
+        from cytowas.report import style
+        from cytowas.report.panels import plots
 
         table = self.sweep.sizes.reset_index() if self.sweep else self.tuning
         if table is None:
             raise InputError("This build compared no sizes.")
-        return panel_plots.plot_sizes(style.axes(ax), table)
+        return plots.plot_sizes(style.axes(ax), table)
 
     def _write(self, folder: Path) -> None:
         write_folder(self.panel, folder)
@@ -105,7 +108,7 @@ class PanelBuild(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.panel_build import build_page
+        from cytowas.report.panels.build import build_page
 
         return build_page(self._build)
 

@@ -9,20 +9,20 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.api.result import Result, running
+from cytowas.design.expressions import find_column
+from cytowas.design.formula import build_design
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source
-from cytowas.io.betas import read_betas
-from cytowas.io.sheets import sheet_for
-from cytowas.io.store import STORE, write_store
-from cytowas.io.text import MISSING
+from cytowas.io.matrices.betas import read_betas
+from cytowas.io.matrices.store import STORE, write_store
+from cytowas.io.sheets.sample_sheet import sheet_for
+from cytowas.io.text.delimited import MISSING
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
-from cytowas.model.columns import find_column
-from cytowas.model.formula import build_design
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
-from cytowas.preprocessing.batch_check import BatchCheck, check_batches
-from cytowas.preprocessing.combat import JOHNSON, Prior, correct_batches
+from cytowas.preprocessing.combat.adjustment import JOHNSON, Prior, correct_batches
+from cytowas.preprocessing.combat.batch_check import BatchCheck, check_batches
 
 if TYPE_CHECKING:
     from cytowas.report.page import Page
@@ -64,7 +64,7 @@ class CombatResult(Result):
         return {"samples": len(self._batch), "cpgs": len(self._after.cpgs), "batches": self._batch.nunique()}
 
     def _page(self) -> "Page":
-        from cytowas.report.batch import combat_page
+        from cytowas.report.preprocessing.batch import combat_page
 
         return combat_page(self._batch, len(self._after.cpgs), self._checks, self._statement)
 

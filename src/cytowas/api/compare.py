@@ -13,7 +13,7 @@ from cytowas.errors import InputError, listing
 from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_corrections
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
 from cytowas.io import Source
-from cytowas.io.betas import MIN_DEPTH
+from cytowas.io.matrices.betas import MIN_DEPTH
 from cytowas.options import (
     RESOURCES,
     Correct,
@@ -88,19 +88,22 @@ class CompareResult(Result):
 
     def plot_qq(self, ax: "Axes | None" = None) -> "Axes":
         """Observed against expected p-values under each correction."""
-        from cytowas.report import association, style
+        from cytowas.report import style
+        from cytowas.report.association import plots
 
-        return association.plot_qq(style.axes(ax), self._comparison.associations)
+        return plots.plot_qq(style.axes(ax), self._comparison.associations)
 
     def plot_upset(self, ax: "Axes | None" = None) -> "Axes":
         """How the hits are shared between corrections."""
-        from cytowas.report import compare_plots, style
+        from cytowas.report import style
+        from cytowas.report.evaluation import compare_plots
 
         return compare_plots.plot_upset(style.axes(ax), self._comparison.called)
 
     def plot_concordance(self, ax: "Axes | None" = None) -> "Axes":
         """Each correction's effects against those of the chosen one."""
-        from cytowas.report import compare_plots, style
+        from cytowas.report import style
+        from cytowas.report.evaluation import compare_plots
 
         return compare_plots.plot_concordance(style.axes(ax), self._comparison)
 
@@ -126,7 +129,7 @@ class CompareResult(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.compare import compare_page
+        from cytowas.report.evaluation.compare import compare_page
 
         return compare_page(self._comparison)
 

@@ -8,9 +8,9 @@ from cytowas import journal
 from cytowas.api.result import running
 from cytowas.errors import counted
 from cytowas.io import Source, as_path
-from cytowas.io.betas import MIN_DEPTH, read_betas
-from cytowas.io.matrix_output import KEEP_SHEET, check_destination, write_matrix
-from cytowas.io.sheets import sheet_for
+from cytowas.io.matrices.betas import MIN_DEPTH, read_betas
+from cytowas.io.matrices.writing import KEEP_SHEET, check_destination, write_matrix
+from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 

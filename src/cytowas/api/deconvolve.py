@@ -13,7 +13,7 @@ from cytowas.deconvolution.composition import Composition, estimate_composition
 from cytowas.deconvolution.hierarchy import divide
 from cytowas.deconvolution.panel import Panel
 from cytowas.io import Source
-from cytowas.io.betas import MIN_DEPTH, read_betas
+from cytowas.io.matrices.betas import MIN_DEPTH, read_betas
 from cytowas.options import Memory, Method, Values, check_choice
 
 if TYPE_CHECKING:
@@ -63,13 +63,15 @@ class DeconvolutionResult(Result):
 
     def plot_composition(self, ax: "Axes | None" = None) -> "Axes":
         """Stacked fractions, a bar for each sample."""
-        from cytowas.report import composition, style
+        from cytowas.report import style
+        from cytowas.report.panels import composition
 
         return composition.plot_samples(style.axes(ax), self.fractions)
 
     def plot_fit(self, ax: "Axes | None" = None) -> "Axes":
         """Each sample's fit error, against the limit for a poor fit."""
-        from cytowas.report import composition, style
+        from cytowas.report import style
+        from cytowas.report.panels import composition
 
         return composition.plot_fit(style.axes(ax), self.diagnostics)
 
@@ -86,7 +88,7 @@ class DeconvolutionResult(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.composition import deconvolution_page
+        from cytowas.report.panels.composition import deconvolution_page
 
         return deconvolution_page(self._composition)
 

@@ -9,14 +9,14 @@ import pandas as pd
 from cytowas import journal
 from cytowas.api.result import Result, running
 from cytowas.errors import InputError, counted, listing
-from cytowas.evaluation.enrichment.gene_sets import load_sets
-from cytowas.evaluation.enrichment.testing import Enrichment, EnrichmentMethod, find_enrichment
 from cytowas.io import Source, describe
-from cytowas.io.annotation_sources import cached_annotation, load_annotation
-from cytowas.io.cpg_list import CpgSource, among, read_cpg_table
-from cytowas.io.cpgs import base_names
-from cytowas.io.store import is_store, read_store
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.annotation.cpg_list import CpgSource, among, read_cpg_table
+from cytowas.io.annotation.sources import cached_annotation, load_annotation
+from cytowas.io.matrices.store import is_store, read_store
 from cytowas.options import Memory, check_choice, check_count
+from cytowas.summaries.enrichment.gene_sets import load_sets
+from cytowas.summaries.enrichment.testing import Enrichment, EnrichmentMethod, find_enrichment
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +46,8 @@ class EnrichmentResult(Result):
 
     def plot_bias(self, ax: "Axes | None" = None) -> "Axes":
         """The share of genes with a hit, against their number of probes."""
-        from cytowas.report import enrichment, style
+        from cytowas.report import style
+        from cytowas.report.summaries import enrichment
 
         return enrichment.plot_bias(style.axes(ax), self._enrichment)
 
@@ -57,7 +58,7 @@ class EnrichmentResult(Result):
         return {"sets": len(self.results), "enriched": len(self.enriched), "method": self._enrichment.method}
 
     def _page(self) -> "Page":
-        from cytowas.report.enrichment import enrichment_page
+        from cytowas.report.summaries.enrichment import enrichment_page
 
         return enrichment_page(self._enrichment)
 

@@ -13,7 +13,7 @@ from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.explained import Explained, explained_variance
 from cytowas.io import Source
-from cytowas.io.betas import read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.options import Memory, Method, Values, check_choice, check_count
 from cytowas.selection.assessment import Assessment, all_markers, assess, separability
 from cytowas.selection.purified import read_purified
@@ -73,24 +73,27 @@ class PanelEvaluation(Result):
 
     def plot_predicted(self, panel: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """Estimated against measured fractions, for the panel of this name or the first."""
-        from cytowas.report import panel_plots, style
+        from cytowas.report import style
+        from cytowas.report.panels import plots
 
         pairs = self._pairs(panel)
-        return panel_plots.plot_predicted(style.axes(ax), pairs)
+        return plots.plot_predicted(style.axes(ax), pairs)
 
     def plot_bland_altman(self, panel: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """The difference of estimated and measured fractions against their mean."""
-        from cytowas.report import panel_plots, style
+        from cytowas.report import style
+        from cytowas.report.panels import plots
 
         pairs = self._pairs(panel)
-        return panel_plots.plot_bland_altman(style.axes(ax), pairs)
+        return plots.plot_bland_altman(style.axes(ax), pairs)
 
     def plot_markers(self, panel: str | None = None, ax: "Axes | None" = None) -> "Axes":
         """A clustered heat map of the purified samples, or else of the panel's means."""
-        from cytowas.report import panel_evaluation, style
+        from cytowas.report import style
+        from cytowas.report.panels import evaluation
 
         chosen = self._panel(panel)
-        return panel_evaluation.plot_markers(style.axes(ax), self._assessment, chosen)
+        return evaluation.plot_markers(style.axes(ax), self._assessment, chosen)
 
     def _panel(self, name: str | None) -> Panel:
         panels = {panel.name: panel for panel in self._assessment.panels}
@@ -122,7 +125,7 @@ class PanelEvaluation(Result):
         return {"panels": [panel.name for panel in self._assessment.panels], "tables": list(self._tables())}
 
     def _page(self) -> "Page":
-        from cytowas.report.panel_evaluation import evaluation_page
+        from cytowas.report.panels.evaluation import evaluation_page
 
         return evaluation_page(self._assessment, self._explained)
 

@@ -17,10 +17,10 @@ from cytowas.association.settings import FOR_ANY_DESIGN, check_used
 from cytowas.association.study import Study
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError
+from cytowas.inference.empirical_null import EmpiricalNull
 from cytowas.io import Source
-from cytowas.io.annotation import build_of
-from cytowas.io.betas import MIN_DEPTH
-from cytowas.numerics.empirical_null import EmpiricalNull
+from cytowas.io.annotation.positions import build_of
+from cytowas.io.matrices.betas import MIN_DEPTH
 from cytowas.options import (
     RESOURCES,
     Correct,
@@ -134,19 +134,22 @@ class EwasResult(Result):
 
     def plot_qq(self, ax: "Axes | None" = None) -> "Axes":
         """Observed against expected p-values, adjusted and unadjusted."""
-        from cytowas.report import association, style
+        from cytowas.report import style
+        from cytowas.report.association import plots
 
-        return association.plot_qq(style.axes(ax), association.labelled(self._analysis))
+        return plots.plot_qq(style.axes(ax), plots.labelled(self._analysis))
 
     def plot_volcano(self, ax: "Axes | None" = None) -> "Axes":
         """Effects against p-values."""
-        from cytowas.report import association, style
+        from cytowas.report import style
+        from cytowas.report.association import plots
 
-        return association.plot_volcano(style.axes(ax), self._analysis.adjusted)
+        return plots.plot_volcano(style.axes(ax), self._analysis.adjusted)
 
     def plot_manhattan(self, ax: "Axes | None" = None) -> "Axes":
         """P-values along the genome."""
-        from cytowas.report import manhattan, style
+        from cytowas.report import style
+        from cytowas.report.association import manhattan
 
         if "pos" not in self.results:
             raise InputError("The CpGs' positions are not known. Pass annotation= to ewas.")
@@ -184,7 +187,7 @@ class EwasResult(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.ewas import ewas_page
+        from cytowas.report.association.ewas import ewas_page
 
         return ewas_page(self._analysis, self.fractions, self._within)
 

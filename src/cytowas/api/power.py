@@ -13,15 +13,15 @@ from cytowas.api.result import Result, running
 from cytowas.association.needs import require_room
 from cytowas.association.study import Study
 from cytowas.deconvolution.catalogue import PanelSource
+from cytowas.design.formula import build_design
+from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError
 from cytowas.evaluation.explained import MOST_SWAPS, Explained, explained_variance
 from cytowas.evaluation.power import Goal, Residuals, residual_sds, sample_sizes
 from cytowas.io import Source
-from cytowas.io.betas import read_betas
-from cytowas.io.sheets import sheet_for
+from cytowas.io.matrices.betas import read_betas
+from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.model.design import Design
-from cytowas.model.formula import build_design
 from cytowas.options import Correct, Memory, Scheduler, Values, check_choices
 
 if TYPE_CHECKING:
@@ -64,7 +64,8 @@ class PowerResult(Result):
 
     def plot_samples(self, ax: "Axes | None" = None) -> "Axes":
         """The samples that each correction needs, against the difference."""
-        from cytowas.report import power, style
+        from cytowas.report import style
+        from cytowas.report.evaluation import power
 
         return power.plot_samples(style.axes(ax), self.sizes)
 
@@ -80,7 +81,7 @@ class PowerResult(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.power import power_page
+        from cytowas.report.evaluation.power import power_page
 
         return power_page(self._goal, self.sizes, self._residuals, self._explained)
 

@@ -11,14 +11,14 @@ import pandas as pd
 from cytowas.api.result import Result, running
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path
-from cytowas.io.cpg_list import CpgSource
-from cytowas.io.idat_folder import Pair, find_samples
-from cytowas.io.manifest import Manifest, read_manifest
-from cytowas.io.platforms import official_manifest, platform_named, platform_of
-from cytowas.io.store import STORE, write_store
+from cytowas.io.annotation.cpg_list import CpgSource
+from cytowas.io.arrays.idat_folder import Pair, find_samples
+from cytowas.io.arrays.manifest import Manifest, read_manifest
+from cytowas.io.arrays.platforms import official_manifest, platform_named, platform_of
+from cytowas.io.matrices.store import STORE, write_store
 from cytowas.matrix.resources import current, require_memory
 from cytowas.options import Memory, Normalise, Scheduler, check_choice
-from cytowas.preprocessing.batch_check import BatchCheck, check_batches, technical_columns
+from cytowas.preprocessing.combat.batch_check import BatchCheck, check_batches, technical_columns
 from cytowas.preprocessing.filters import Filters, read_mask
 from cytowas.preprocessing.layout import Layout
 from cytowas.preprocessing.pipeline import Preprocessed, run_pipeline
@@ -84,13 +84,15 @@ class PreprocessResult(Result):
 
     def plot_densities(self, ax: "Axes | None" = None) -> "Axes":
         """Each sample's distribution of beta values."""
-        from cytowas.report import arrays, style
+        from cytowas.report import style
+        from cytowas.report.preprocessing import arrays
 
         return arrays.plot_densities(style.axes(ax), self._study)
 
     def plot_intensities(self, ax: "Axes | None" = None) -> "Axes":
         """Each sample's median unmethylated against methylated signal."""
-        from cytowas.report import arrays, style
+        from cytowas.report import style
+        from cytowas.report.preprocessing import arrays
 
         return arrays.plot_intensities(style.axes(ax), self.qc)
 
@@ -117,7 +119,7 @@ class PreprocessResult(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.arrays import preprocess_page
+        from cytowas.report.preprocessing.arrays import preprocess_page
 
         return preprocess_page(self._study, self._check)
 

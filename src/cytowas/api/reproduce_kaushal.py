@@ -10,9 +10,9 @@ import pandas as pd
 from cytowas import journal
 from cytowas.api.result import Result, running
 from cytowas.evaluation.checkpoint import Checkpoint
-from cytowas.evaluation.papers.kaushal import FALSE_POSITIVE_RATES, Plan, run_roc, run_table
-from cytowas.evaluation.papers.kaushal_table import READING, summarise
 from cytowas.options import Memory
+from cytowas.reproduce.kaushal import FALSE_POSITIVE_RATES, Plan, run_roc, run_table
+from cytowas.reproduce.kaushal_table import READING, summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +60,8 @@ class KaushalResult(Result):
 
     def plot_medians(self, measure: str = "specificity", ax: "Axes | None" = None) -> "Axes":
         """Each call's median and interval, beside the paper's, in the most confounded setting."""
-        from cytowas.report import kaushal, style
+        from cytowas.report import style
+        from cytowas.report.papers import kaushal
 
         return kaushal.plot_medians(style.axes(ax), self.table, measure)
 
@@ -76,7 +77,7 @@ class KaushalResult(Result):
         }
 
     def _page(self) -> "Page":
-        from cytowas.report.kaushal import kaushal_page
+        from cytowas.report.papers.kaushal import kaushal_page
 
         return kaushal_page(self._plan, self.table, self.roc, self.roc_curves)
 

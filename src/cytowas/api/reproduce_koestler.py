@@ -14,11 +14,11 @@ from cytowas.deconvolution.accuracy import common_types, read_truth, summed
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.checkpoint import Checkpoint
-from cytowas.evaluation.papers import koestler_files, koestler_null
-from cytowas.evaluation.papers.koestler_panels import Validated, validate
 from cytowas.io import Source
-from cytowas.io.tables import read_table
+from cytowas.io.sheets.tables import read_table
 from cytowas.options import Memory, Values, check_count
+from cytowas.reproduce import koestler_files, koestler_null
+from cytowas.reproduce.koestler_panels import Validated, validate
 from cytowas.selection.purified import read_purified
 from cytowas.simulation.groups import check_dissimilarity
 from cytowas.simulation.leukocytes import CELL_TYPES, TRAINING_SET, simulate_leukocytes
@@ -64,7 +64,8 @@ class KoestlerResult(Result):
 
     def plot_false_positives(self, ax: "Axes | None" = None) -> "Axes":
         """The false-positive rate against dissimilarity, in the largest studies."""
-        from cytowas.report import koestler, style
+        from cytowas.report import style
+        from cytowas.report.papers import koestler
 
         table = self.false_positives
         return koestler.plot_false_positives(style.axes(ax), table[table["per_group"] == table["per_group"].max()])
@@ -81,7 +82,7 @@ class KoestlerResult(Result):
         return {"simulated": self.simulated, "panels": list(self.errors.index), "idol_size": chosen}
 
     def _page(self) -> "Page":
-        from cytowas.report.koestler import koestler_page
+        from cytowas.report.papers.koestler import koestler_page
 
         return koestler_page(self._validated, self.false_positives, self.simulated)
 

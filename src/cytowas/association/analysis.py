@@ -10,18 +10,18 @@ from cytowas import journal
 from cytowas.association.corrections import apply_correction
 from cytowas.association.description import describe_findings, describe_model, widened
 from cytowas.association.study import Adjustment, Study
+from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
-from cytowas.io.annotation import annotate
-from cytowas.io.annotation_sources import annotation_of
+from cytowas.inference.empirical_null import EmpiricalNull, fit_empirical_null
+from cytowas.inference.linear import LinearFit, Tests, fit_linear, ordinary_tests
+from cytowas.inference.robust import winsorised
+from cytowas.inference.testing import fit_design, run_tests
+from cytowas.io.annotation.positions import annotate
+from cytowas.io.annotation.sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
-from cytowas.model.design import Design
-from cytowas.model.linear import LinearFit, Tests, fit_linear, ordinary_tests
-from cytowas.model.testing import fit_design, run_tests
 from cytowas.numerics import Floats
-from cytowas.numerics.empirical_null import EmpiricalNull, fit_empirical_null
-from cytowas.numerics.outliers import winsorised
 from cytowas.numerics.significance import benjamini_hochberg, inflation
 from cytowas.numerics.weighted import row_means
 from cytowas.options import Correct

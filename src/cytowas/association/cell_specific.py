@@ -10,14 +10,14 @@ from scipy import special
 from cytowas import journal
 from cytowas.association.analysis import FDR, Analysis
 from cytowas.association.corrections import auto, reference
+from cytowas.association.corrections.auto.factors import robust_factors
 from cytowas.association.study import Study
 from cytowas.deconvolution.composition import Composition
+from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError, listing
+from cytowas.inference.linear import ordinary_tests
+from cytowas.inference.testing import fit_design, run_tests
 from cytowas.methods import Citation, Statement
-from cytowas.model.design import Design
-from cytowas.model.factors import robust_factors
-from cytowas.model.linear import ordinary_tests
-from cytowas.model.testing import fit_design, run_tests
 from cytowas.numerics.least_squares import independent_columns
 from cytowas.numerics.significance import benjamini_hochberg
 

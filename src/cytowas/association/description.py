@@ -2,9 +2,9 @@
 
 from cytowas import __version__
 from cytowas.association.study import Adjustment, Study
+from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
 from cytowas.methods import Citation, Statement
-from cytowas.model.design import Design
 
 _HUBER = Citation("Huber 1981", "Huber PJ. Robust Statistics. New York: Wiley, 1981.")
 _SATTERTHWAITE = Citation(

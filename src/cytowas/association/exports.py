@@ -7,7 +7,7 @@ import pandas as pd
 
 from cytowas.association.analysis import Analysis
 from cytowas.association.study import Study
-from cytowas.io.matrix_output import write_matrix
+from cytowas.io.matrices.writing import write_matrix
 from cytowas.io.output import write_csv
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats

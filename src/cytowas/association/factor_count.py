@@ -7,10 +7,10 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.study import Adjustment, Study
+from cytowas.association.variation import Rule, Variation
+from cytowas.design.model_matrix import Covariates
 from cytowas.errors import counted
 from cytowas.methods import Citation, Statement
-from cytowas.model.design import Covariates
-from cytowas.model.variation import Rule, Variation
 from cytowas.numerics import Floats
 
 _BUJA = Citation(

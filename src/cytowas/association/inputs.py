@@ -19,19 +19,19 @@ from cytowas.association.settings import (
 from cytowas.association.study import Study
 from cytowas.deconvolution.accuracy import read_truth
 from cytowas.deconvolution.catalogue import PanelSource, candidates
+from cytowas.design.formula import build_design
+from cytowas.design.model_matrix import Design
+from cytowas.design.subset import select_samples
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
-from cytowas.io.betas import read_betas
-from cytowas.io.cpg_list import read_cpg_table
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.annotation.cpg_list import read_cpg_table
 from cytowas.io.download import DownloadError
-from cytowas.io.sheets import sheet_for
-from cytowas.io.tables import read_table
-from cytowas.io.text import is_number
+from cytowas.io.matrices.betas import read_betas
+from cytowas.io.sheets.sample_sheet import sheet_for
+from cytowas.io.sheets.tables import read_table
+from cytowas.io.text.delimited import is_number
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.model.design import Design
-from cytowas.model.formula import build_design
-from cytowas.model.subset import select_samples
 from cytowas.options import Correct, Method, PValues, Scale, Values, check_choice, check_count
 from cytowas.selection.purified import read_purified
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
+from cytowas.association.corrections.auto.factors import MOST_CPGS
+from cytowas.association.corrections.auto.residual_space import LARGEST_GRAM, MOST_FACTORS
 from cytowas.association.settings import FOR_ANY_DESIGN, WITHOUT_FACTORS
 from cytowas.matrix.resources import current, require_memory
-from cytowas.model.factors import MOST_CPGS
-from cytowas.model.residual_space import LARGEST_GRAM, MOST_FACTORS
 from cytowas.options import Correct
 
 # Measured: a result's columns, with the temporary arrays of its tests, plots and file.

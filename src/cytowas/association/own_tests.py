@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from cytowas.association.study import Study
-from cytowas.model.design import Design
-from cytowas.model.linear import Tests, fit_linear, moderated_tests
-from cytowas.model.tails import honest_tests
+from cytowas.design.model_matrix import Design
+from cytowas.inference.linear import Tests, fit_linear, moderated_tests
+from cytowas.inference.tails import honest_tests
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.significance import two_sided_p
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self, get_args
 
+from cytowas.association.variation import Rule
 from cytowas.errors import InputError, listing
-from cytowas.model.variation import Rule
 from cytowas.options import Correct
 
 WITHOUT_FACTORS: tuple[Correct, ...] = ("none", "reference", "houseman", "minfi")

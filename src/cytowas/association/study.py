@@ -6,15 +6,15 @@ from functools import cached_property, partial
 import pandas as pd
 
 from cytowas.association.settings import Settings
+from cytowas.association.variation import Variation
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.deconvolution.composition import Composition
+from cytowas.design.model_matrix import Covariates, Design
+from cytowas.inference.linear import Tests
+from cytowas.inference.robust import winsorised
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
-from cytowas.model.design import Covariates, Design
-from cytowas.model.linear import Tests
-from cytowas.model.variation import Variation
-from cytowas.numerics.outliers import winsorised
 from cytowas.options import Method, PValues, Scale
 from cytowas.selection.purified import Purified
 

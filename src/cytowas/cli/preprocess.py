@@ -70,8 +70,8 @@ def _check_outputs(output: Path, report: bool, inputs: list[str | Path]) -> None
     from cytowas.api.preprocess import TABLES
     from cytowas.api.result import REPORT
     from cytowas.io import as_path
+    from cytowas.io.matrices.store import STORE
     from cytowas.io.output import check_free
-    from cytowas.io.store import STORE
 
     check_free(as_path(output), "preprocess", [STORE, *TABLES, *[REPORT] * report], map(as_path, inputs))
 

@@ -10,9 +10,9 @@ from cytowas import journal
 from cytowas.deconvolution.cell_types import members
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
-from cytowas.io.samples import read_samples
-from cytowas.io.tables import typed
-from cytowas.io.text import is_number
+from cytowas.io.sheets.sample_matching import read_samples
+from cytowas.io.sheets.tables import typed
+from cytowas.io.text.delimited import is_number
 from cytowas.numerics.significance import two_sided_p
 
 _SET = r"(?i)(validation[ ._]?)?set"

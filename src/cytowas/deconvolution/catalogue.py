@@ -14,8 +14,8 @@ from cytowas.deconvolution.panel import Panel
 from cytowas.deconvolution.published import load_published, published
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path, describe
-from cytowas.io.betas import read_betas
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.matrices.betas import read_betas
 from cytowas.methods import Citation
 
 

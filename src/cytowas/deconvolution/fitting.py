@@ -13,7 +13,7 @@ from cytowas.numerics.weighted import row_means
 from cytowas.options import Method
 
 if TYPE_CHECKING:
-    from cytowas.numerics.generalised import GeneralisedFit
+    from cytowas.deconvolution.generalised import GeneralisedFit
 
 LEVEL = 0.9
 """The share of true fractions that intervals are meant to cover."""
@@ -39,7 +39,7 @@ def fit_with_noise(
     The replicates cannot show how a study's preprocessing will differ from theirs. So an offset, and a
     bend in each type's scale of beta values, are further factors; and the weights' sum is left free.
     """
-    from cytowas.numerics.generalised import fit_generalised
+    from cytowas.deconvolution.generalised import fit_generalised
 
     distortions = _DISTORTION * np.column_stack([np.ones(len(means)), 4 * means * (1 - means)])
     return fit_generalised(betas, means, noise[:, 0], np.hstack([noise[:, 1:], distortions]), added, rounds)
@@ -102,7 +102,7 @@ class Fitter:
         return expected * (1 - expected) / np.fmax(depth, 1e-3)
 
     def _plain_fit(self, betas: Floats, added: Floats | None) -> "GeneralisedFit":
-        from cytowas.numerics.generalised import fit_generalised
+        from cytowas.deconvolution.generalised import fit_generalised
 
         return fit_generalised(betas, self.means, np.full(len(self.means), _PANEL_ERROR**2), self.means[:, :0], added)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.deconvolution.panel import Panel, imprecision
 from cytowas.errors import InputError, counted, listing
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.weighted import observed_grams

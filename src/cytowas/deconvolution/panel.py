@@ -10,7 +10,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.deconvolution.cell_types import members, standard_name
 from cytowas.errors import InputError, counted, listing
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.methods import Citation
 from cytowas.numerics import Floats
 

@@ -10,15 +10,15 @@ import pandas as pd
 from cytowas import journal
 from cytowas.association.analysis import FDR, Association
 from cytowas.association.study import Study
+from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError
 from cytowas.evaluation.attempts import Failure, Success, attempt_each
 from cytowas.evaluation.overlap import overlap_table
 from cytowas.evaluation.spike_in import spike_in_check
 from cytowas.evaluation.verdicts import Check
-from cytowas.io.annotation import annotate
-from cytowas.io.annotation_sources import annotation_of
-from cytowas.model.design import Design
-from cytowas.model.linear import fit_linear
+from cytowas.inference.linear import fit_linear
+from cytowas.io.annotation.positions import annotate
+from cytowas.io.annotation.sources import annotation_of
 from cytowas.numerics import Floats
 from cytowas.options import Correct
 

@@ -10,7 +10,7 @@ from cytowas import journal
 from cytowas.deconvolution.accuracy import common_types, summed
 from cytowas.deconvolution.composition import Composition
 from cytowas.errors import counted
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.scales import on_scale

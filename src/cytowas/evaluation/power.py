@@ -11,9 +11,9 @@ from cytowas.deconvolution.composition import Composition
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError
 from cytowas.evaluation.attempts import Failure, Success, attempt_each
-from cytowas.model.linear import fit_linear
+from cytowas.evaluation.sample_size import samples_per_group
+from cytowas.inference.linear import fit_linear
 from cytowas.numerics import Floats
-from cytowas.numerics.sample_size import samples_per_group
 from cytowas.options import Correct, check_count
 
 WITH_PANEL: tuple[Correct, ...] = ("auto", "reference", "houseman", "minfi", "ruv")

@@ -11,16 +11,16 @@ from cytowas import journal
 from cytowas.association.analysis import FDR
 from cytowas.association.settings import WITHOUT_FACTORS
 from cytowas.association.study import Adjustment, Study
+from cytowas.design.model_matrix import Covariates
 from cytowas.errors import InputError, counted
 from cytowas.evaluation.attempts import Failure, Success, attempt
+from cytowas.evaluation.pseudo_exposure import draw_pseudo_exposure
 from cytowas.evaluation.verdicts import Check
-from cytowas.io.annotation import rows_for
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.annotation.positions import rows_for
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
-from cytowas.model.design import Covariates
 from cytowas.numerics import Flags, Floats, Integers
-from cytowas.numerics.pseudo_exposure import draw_pseudo_exposure
 from cytowas.numerics.significance import benjamini_hochberg
 from cytowas.options import Correct
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from cytowas.numerics import Floats, Integers
-from cytowas.numerics.tallies import Tally
 from cytowas.preprocessing.layout import GREEN, LEVELS, RED, Signals, UnusableSampleError
+from cytowas.preprocessing.tallies import Tally
 
 BACKGROUND_RANK = 31
 """GenomeStudio's background is this smallest negative control: the 5th percentile of the 450K array's."""

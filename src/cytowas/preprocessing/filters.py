@@ -8,9 +8,9 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import describe
-from cytowas.io.cpg_list import CpgSource, among, read_cpg_table
-from cytowas.io.cpgs import base_names
-from cytowas.io.probe_table import as_flags
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.annotation.cpg_list import CpgSource, among, read_cpg_table
+from cytowas.io.annotation.probe_table import as_flags
 from cytowas.methods import Statement
 from cytowas.numerics import Integers
 from cytowas.preprocessing.layout import Layout

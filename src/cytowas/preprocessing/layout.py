@@ -10,10 +10,10 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.errors import InputError, counted
-from cytowas.io.idat import read_idat
-from cytowas.io.idat_folder import Pair
-from cytowas.io.manifest import Manifest
-from cytowas.io.platforms import platform_described_by, platform_of
+from cytowas.io.arrays.idat import read_idat
+from cytowas.io.arrays.idat_folder import Pair
+from cytowas.io.arrays.manifest import Manifest
+from cytowas.io.arrays.platforms import platform_described_by, platform_of
 from cytowas.numerics import Flags, Floats, Integers
 
 LEVELS = 2**16

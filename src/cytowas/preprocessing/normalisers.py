@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytowas.errors import InputError
-from cytowas.io.idat_folder import Pair
+from cytowas.io.arrays.idat_folder import Pair
 from cytowas.methods import ARYEE_2014, Citation, Statement
 from cytowas.numerics import Floats
 from cytowas.options import Normalise

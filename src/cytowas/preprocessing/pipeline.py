@@ -9,9 +9,9 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
-from cytowas.io.annotation import build_of
-from cytowas.io.idat_folder import Pair
-from cytowas.io.platforms import platform_of
+from cytowas.io.annotation.positions import build_of
+from cytowas.io.arrays.idat_folder import Pair
+from cytowas.io.arrays.platforms import platform_of
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Floats, Integers

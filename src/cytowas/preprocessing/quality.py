@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from cytowas.numerics import Flags, Floats
-from cytowas.numerics.tallies import Tally
 from cytowas.preprocessing.layout import Signals
+from cytowas.preprocessing.tallies import Tally
 
 DIM = 10.5
 """minfi's limit for the mean of the two log2 median signals."""

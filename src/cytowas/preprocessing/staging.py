@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cytowas import __version__
-from cytowas.io.idat_folder import Pair
+from cytowas.io.arrays.idat_folder import Pair
 from cytowas.numerics import Floats, Integers
 
 _VALUE = np.dtype("<f4")

@@ -16,8 +16,8 @@ from cytowas import journal
 from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.quantile import onto_target, resample
-from cytowas.numerics.tallies import Tally
 from cytowas.preprocessing.layout import SECOND_TYPE, Layout, Signals
+from cytowas.preprocessing.tallies import Tally
 
 _OUTLIER_MADS = 3
 

@@ -57,7 +57,7 @@ class Problem(NamedTuple):
 
     def scores(self, library: Integers, capped: bool = True) -> tuple[Floats, Floats]:
         """Steps 2 to 4: mean RMSE and mean R² without each CpG of the library, and last with all of them."""
-        from cytowas.numerics.leave_one_out import leave_one_out, mean_scores
+        from cytowas.selection.leave_one_out import leave_one_out, mean_scores
 
         means, betas, parts, truth = (np.require(array, np.float64, ["C", "W"]) for array in self)
         return mean_scores(leave_one_out(means, betas, library, capped), parts, truth)

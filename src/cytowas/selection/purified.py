@@ -13,12 +13,12 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, as_path, describe
-from cytowas.io.betas import read_betas
-from cytowas.io.cpgs import base_names
-from cytowas.io.samples import read_samples
-from cytowas.io.sheets import sheet_for
-from cytowas.io.store import is_store
-from cytowas.io.text import MISSING
+from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.matrices.betas import read_betas
+from cytowas.io.matrices.store import is_store
+from cytowas.io.sheets.sample_matching import read_samples
+from cytowas.io.sheets.sample_sheet import sheet_for
+from cytowas.io.text.delimited import MISSING
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.numerics import Flags, Integers

@@ -11,7 +11,7 @@ from cytowas.association.corrections import reference
 from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.composition import estimate_composition
 from cytowas.errors import InputError, listing
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Statement
 from cytowas.numerics import Floats

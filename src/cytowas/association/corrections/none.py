@@ -3,8 +3,8 @@
 import pandas as pd
 
 from cytowas.association.study import Adjustment, Study
+from cytowas.design.model_matrix import Covariates
 from cytowas.methods import Statement
-from cytowas.model.design import Covariates
 
 
 def correct(study: Study) -> Adjustment:

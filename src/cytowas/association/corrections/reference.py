@@ -11,9 +11,9 @@ from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.catalogue import candidates, choose, load_panel
 from cytowas.deconvolution.composition import Composition, estimate_composition
 from cytowas.deconvolution.panel import Panel
+from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import counted, listing
 from cytowas.methods import Statement
-from cytowas.model.design import Covariates, Design
 from cytowas.numerics.least_squares import independent_columns
 
 _ROUNDING = 0.01

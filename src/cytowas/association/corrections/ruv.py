@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.association.corrections.latent import GAGNON_BARTSCH
+from cytowas.association.corrections.auto.adjustment import GAGNON_BARTSCH
 from cytowas.association.factor_count import adjust_for_factors, as_covariates, capped, choose_count
 from cytowas.association.study import Adjustment, Study
+from cytowas.association.variation import Variation
 from cytowas.deconvolution.catalogue import candidates, choose
+from cytowas.design.model_matrix import Covariates
 from cytowas.errors import InputError, counted, listing
-from cytowas.io.cpgs import base_names
+from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.methods import Citation
-from cytowas.model.design import Covariates
-from cytowas.model.variation import Variation
 from cytowas.numerics import Integers
 from cytowas.numerics.eigen import leading_vectors, project_out
 from cytowas.selection.ranked import f_statistics, largest

@@ -5,11 +5,11 @@ from itertools import islice
 import numpy as np
 
 from cytowas import journal
+from cytowas.association.corrections.sva.surrogates import reweighted
 from cytowas.association.factor_count import adjust_for_factors, as_covariates, choose_count
 from cytowas.association.study import Adjustment, Study
+from cytowas.association.variation import Variation
 from cytowas.methods import Citation
-from cytowas.model.surrogates import reweighted
-from cytowas.model.variation import Variation
 from cytowas.numerics import Floats
 from cytowas.numerics.quantile import average_ranks
 from cytowas.progress import track

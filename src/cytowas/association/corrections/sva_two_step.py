@@ -1,10 +1,10 @@
 """Two-step surrogate variable analysis, the form that Kaushal et al. seem to have run."""
 
 from cytowas import journal
+from cytowas.association.corrections.sva.surrogates import two_step
 from cytowas.association.factor_count import adjust_for_factors, as_covariates, choose_count
 from cytowas.association.study import Adjustment, Study
 from cytowas.methods import Citation
-from cytowas.model.surrogates import two_step
 
 _LEEK = Citation(
     "Leek and Storey 2007",

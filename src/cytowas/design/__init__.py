@@ -1,0 +1,1 @@
+"""Formulas and sample sheets to design matrices."""

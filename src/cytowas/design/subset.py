@@ -1,0 +1,72 @@
+"""Selects samples by an expression in the sample sheet's columns."""
+
+import ast
+import re
+
+import pandas as pd
+
+from cytowas import journal
+from cytowas.design.expressions import alias_columns
+from cytowas.design.variables import as_read, check_cells
+from cytowas.errors import InputError, listing
+from cytowas.io.sheets.tables import typed
+
+_COMPARISONS_ONLY = (
+    *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Name, ast.Constant, ast.List, ast.Tuple),
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Mod),
+    *(ast.boolop, ast.unaryop, ast.cmpop, ast.expr_context),
+)
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+
+
+def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
+    """The rows for which an expression such as ``age >= 50 and sex == 'f'`` holds.
+
+    Text is compared without regard to case. A sample that lacks one of the values is left out.
+    """
+    text, used = alias_columns(expression, list(sheet.columns), "The subset")
+    data = pd.DataFrame({alias: typed(sheet[name]) for alias, name in used.items()}, sheet.index)
+    for alias, name in used.items():
+        check_cells(data[alias].rename(name))
+    words = data.columns[~data.dtypes.map(pd.api.types.is_numeric_dtype).astype(bool)]
+    data = data.assign(**{alias: as_read(data[alias].astype(str)) for alias in words})
+    text = _QUOTED.sub(lambda match: repr(as_read(pd.Series([match[0][1:-1]])).item()), text).strip()
+    try:
+        _check_comparisons(text, {alias: used[alias] for alias in words})
+        _check_values(text, data[words])
+        chosen = data.eval(text, engine="python")
+        if not isinstance(chosen, pd.Series) or not pd.api.types.is_bool_dtype(chosen):
+            raise ValueError("it is not a condition")
+    except InputError:
+        raise
+    except Exception as error:  # pandas lets through whatever a mistyped expression makes it raise.
+        raise InputError(
+            f'Cannot use the subset {expression!r} ({str(error).partition(" (<")[0]}). Write it as in "age '
+            ">= 50 and sex == 'f'\"."
+        ) from error
+    chosen &= data.notna().all(axis=1)
+    if not chosen.any():
+        raise InputError(f"No sample is in the subset {expression!r}.")
+    journal.count("samples_outside_subset", (~chosen).sum())
+    journal.note(f"Kept the {chosen.sum():,} of {len(chosen):,} samples with {expression}.")
+    return sheet[chosen]
+
+
+def _check_comparisons(text: str, words: dict[str, str]) -> None:
+    """Allow only comparisons, and none of text with a number, which would hold for all samples or for none."""
+    # In pandas, as in R, & and | bind more loosely than a comparison.
+    for node in ast.walk(ast.parse(text.replace("&", " and ").replace("|", " or "), mode="eval")):
+        if not isinstance(node, _COMPARISONS_ONLY):
+            raise ValueError("only comparisons of columns and values are allowed")
+        if isinstance(node, ast.Compare):
+            parts = list(ast.walk(node))
+            columns = [words[part.id] for part in parts if isinstance(part, ast.Name) and part.id in words]
+            if columns and any(isinstance(part, ast.Constant) and not isinstance(part.value, str) for part in parts):
+                raise ValueError(f"{columns[0]} holds text, so its values need quotes")
+
+
+def _check_values(text: str, words: pd.DataFrame) -> None:
+    for value in _QUOTED.findall(text):
+        if not words.isin([value[1:-1]]).any(axis=None):
+            seen = listing(words.stack().dropna().unique(), 10)
+            raise InputError(f"The subset has {value}, which is not a text value of its columns (those are: {seen}).")

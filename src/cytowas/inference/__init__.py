@@ -1,0 +1,1 @@
+"""Per-CpG fits, and the one place where effects, standard errors and p-values are made."""

@@ -1,0 +1,1 @@
+"""CpG identifiers, positions and genes."""

@@ -1,0 +1,1 @@
+"""Illumina's IDAT files and manifests."""

@@ -1,0 +1,1 @@
+"""Matrices of methylation values, in every format that is read or written."""

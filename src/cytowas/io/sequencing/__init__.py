@@ -1,0 +1,1 @@
+"""Read counts from bisulfite and nanopore sequencing."""

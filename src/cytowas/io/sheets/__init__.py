@@ -1,0 +1,1 @@
+"""Sample sheets and other small tables, and their join to a matrix."""

@@ -1,0 +1,1 @@
+"""Delimited text and workbooks, as people and their programs save them."""

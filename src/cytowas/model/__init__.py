@@ -1,1 +1,0 @@
-"""Formulas to designs, and per-CpG fits and latent factors over the matrix."""

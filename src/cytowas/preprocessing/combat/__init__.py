@@ -1,0 +1,1 @@
+"""Batch correction by ComBat (Johnson et al. 2007)."""

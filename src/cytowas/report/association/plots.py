@@ -1,0 +1,79 @@
+"""Plots of an association study."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from scipy import special
+
+from cytowas.association.analysis import FDR, Analysis, Association
+from cytowas.design.model_matrix import Design
+from cytowas.numerics import Flags, Floats
+from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, points, short, strength
+
+
+def labelled(analysis: Analysis) -> dict[str, Association]:
+    """The study without and with its correction; only one of them if it added nothing."""
+    if analysis.adjusted is analysis.unadjusted:
+        return {"Unadjusted": analysis.adjusted}
+    return {"Unadjusted": analysis.unadjusted, "Adjusted": analysis.adjusted}
+
+
+def effect_unit(design: Design) -> str:
+    """What an effect is the change over."""
+    if design.n_tested > 1:
+        return f"across {design.tested}"
+    between_groups = np.isin(design.exposure, (0, 1)).all() or _contrasts_levels(design)
+    return f"for {design.tested}" if between_groups else f"per unit of {design.tested}"
+
+
+def _contrasts_levels(design: Design) -> bool:
+    if design.variable is None or not isinstance(design.variable.dtype, pd.CategoricalDtype):
+        return False
+    return bool(design.columns.iloc[:, -1].groupby(design.variable, observed=True).nunique().max() == 1)
+
+
+def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
+    """Observed against expected p-values, with the band that holds 95% of independent null ones."""
+    n = max(study.n_tested for study in studies.values())
+    ranks = np.unique(np.geomspace(1, n, 100).round())
+    low, high = (-np.log10(special.betaincinv(ranks, n + 1 - ranks, q)) for q in (0.025, 0.975))
+    null = -np.log10((ranks - 0.5) / n)
+    ax.fill_between(null, low, high, color="#E8EAED", linewidth=0)
+    ax.plot(null, null, color=INK, linewidth=0.8)
+    palette = [ORANGE, BLUE][-len(studies) :] if len(studies) <= 2 else colours(len(studies))
+    for (name, study), colour in zip(studies.items(), palette, strict=True):
+        observed = np.sort(strength(study.table["p"].dropna()))[::-1]
+        expected = -np.log10((np.arange(len(observed)) + 0.5) / len(observed))
+        points(ax, expected, observed, colour, label=f"{name} (λ = {study.inflation:.2f})")
+    ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
+    ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
+    return ax
+
+
+def plot_volcano(ax: Axes, study: Association) -> Axes:
+    """Effects on the beta scale against p-values, with the hits in colour."""
+    table = study.table
+    hits_over_rest(ax, table["delta_beta"].to_numpy(), strength(table["p"]), (table["fdr"] < FDR).to_numpy())
+    ax.set(xlabel=f"Change in beta {short(effect_unit(study.design), 40)}", ylabel="−log₁₀ p")
+    ax.locator_params(axis="x", nbins=5)
+    return ax
+
+
+def plot_shift(ax: Axes, analysis: Analysis, column: str) -> Axes:
+    """Each CpG's ``effect`` or ``p`` after the correction against its value before."""
+    before, after = (study.table[column] for study in (analysis.unadjusted, analysis.adjusted))
+    x, y = (strength(values) if column == "p" else values.to_numpy() for values in (before, after))
+    hits_over_rest(ax, x, y, (analysis.adjusted.table["fdr"] < FDR).to_numpy())
+    ax.axline((0, 0), slope=1, color=INK, linewidth=0.8)
+    name = "−log₁₀ p" if column == "p" else column
+    ax.set(xlabel=f"Unadjusted {name}", ylabel=f"Adjusted {name}")
+    ax.locator_params(nbins=5)
+    return ax
+
+
+def hits_over_rest(ax: Axes, x: Floats, y: Floats, hits: Flags) -> None:
+    """Draw every CpG in grey, with the hits in blue on top."""
+    points(ax, x[~hits], y[~hits], GREY)
+    points(ax, x[hits], y[hits], BLUE, size=3.6)

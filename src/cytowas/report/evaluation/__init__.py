@@ -1,0 +1,1 @@
+"""The pages and plots that compare corrections and plan sample sizes."""

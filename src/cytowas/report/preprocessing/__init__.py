@@ -1,0 +1,1 @@
+"""The pages and plots of array quality and batch correction."""

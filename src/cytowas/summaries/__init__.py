@@ -1,0 +1,1 @@
+"""Summary statistics, and the analyses that need only them."""
