@@ -1,6 +1,7 @@
 """The choices that the command and the API share. Light, so that ``--help`` can import it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
 from cytowas.errors import InputError
@@ -28,12 +29,19 @@ Select = Literal["auto", "anova", "minfi", "idol"]
 Normalise = Literal["noob", "raw", "illumina", "swan", "illumina-swan", "quantile"]
 Export = Literal["metal", "catalog", "betas"]
 PValues = Literal["auto", "limma"]
-RESOURCES = ("threads", "memory", "scheduler")
-"""The arguments that say where a verb runs, and never change its results."""
 Memory: TypeAlias = str | int | None
 """A size such as ``"4G"``, or a number of bytes."""
 Scheduler: TypeAlias = Any
 """A Dask scheduler's address, a ``distributed.Client``, or ``None``."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ResourceOptions:
+    """Where a verb runs. They never change its results."""
+
+    threads: int | None = None
+    memory: Memory = None
+    scheduler: Scheduler = None
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
@@ -49,11 +57,6 @@ def check_choices(name: str, values: str | Iterable[str], choices: Any) -> tuple
     for value in chosen:
         check_choice(name, value, choices)
     return chosen
-
-
-def without(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """The arguments to pass on, once the named ones are dealt with."""
-    return {name: value for name, value in arguments.items() if name not in names}
 
 
 def check_count(name: str, value: int | None, least: int) -> None:

@@ -49,7 +49,7 @@ def run(r):
 @pytest.fixture(scope="module")
 def blood(r):
     matrix = replace(read_betas(r("input_beta").dropna()), block_rows=400)
-    return Study(matrix, build_design(MODEL, r("input_samples")), "m")
+    return Study(matrix, build_design(MODEL, r("input_samples")), scale="m")
 
 
 def close(ours, theirs, tolerance=EXACT):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas import journal
-from cytowas.api.result import Result, running
+from cytowas import defaults, journal
+from cytowas.api.result import Result, current_run, verb
 from cytowas.deconvolution.accuracy import read_truth
 from cytowas.deconvolution.folder import write_folder
 from cytowas.deconvolution.panel import Panel
@@ -113,25 +113,26 @@ class PanelBuild(Result):
         return build_page(self._build)
 
 
+@verb("panel build")
 def build_panel(
     sorted: Source,
     samples: Source | None = None,
     *,
-    cell_type: str = "cell_type",
+    cell_type: str = defaults.CELL_TYPE,
     donor: str | None = None,
-    select: Select = "auto",
+    select: Select = defaults.SELECT,
     size: int | Iterable[int] | None = None,
     probes: CpgSource | None = None,
     shared_with: Source | None = None,
     train: Source | None = None,
     truth: Source | None = None,
-    iterations: int = Recipe.iterations,
-    delta: float = Recipe.delta,
-    tolerance: float = Recipe.tolerance,
-    candidates: int = Recipe.candidates,
-    folds: int = Recipe.folds,
-    values: Values = "beta",
-    seed: int = 0,
+    iterations: int = defaults.IDOL_ITERATIONS,
+    delta: float = defaults.IDOL_DELTA,
+    tolerance: float = defaults.IDOL_TOLERANCE,
+    candidates: int = defaults.IDOL_CANDIDATES,
+    folds: int = defaults.FOLDS,
+    values: Values = defaults.VALUES,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     memory: Memory = None,
 ) -> PanelBuild:
@@ -162,29 +163,24 @@ def build_panel(
     values
         What all the matrices hold: ``"beta"``, ``"m"`` or ``"percent"``.
     """
-    with running("panel build", locals()) as run:
-        sizes = () if size is None else tuple(size) if isinstance(size, Iterable) else (size,)
-        recipe = Recipe(select, sizes, folds, iterations, delta, tolerance, candidates, seed)
-        if (train is None) != (truth is None):
-            raise InputError("--train and --truth go together: mixed samples, and their measured fractions.")
-        purified = read_purified(sorted, samples, cell_type=cell_type, donor=donor, values=values)
-        if probes is not None:
-            purified = _limit(
-                purified, read_cpg_table(probes, "the probe list").index, describe(probes, "the probe list")
-            )
-        if shared_with is not None:
-            purified = _limit(purified, cpgs_in(shared_with, "the study"), describe(shared_with, "the study"))
-        training = None
-        if train is not None and truth is not None:
-            training = read_training(train, truth, purified.cell_types, values)
-            purified = _limit(
-                purified, training.betas.index, f"{describe(train, 'the mixtures')} with no value missing"
-            )
-        built = build(purified, training, recipe)
-        if built.validation:
-            for mixtures, rmse in built.validation.rmse.items():
-                journal.note(f"Cross-validated RMSE on {mixtures} mixtures: {100 * rmse:.2f} percentage points.")
-        return PanelBuild(run, built)
+    sizes = () if size is None else tuple(size) if isinstance(size, Iterable) else (size,)
+    recipe = Recipe(select, sizes, folds, iterations, delta, tolerance, candidates, seed)
+    if (train is None) != (truth is None):
+        raise InputError("--train and --truth go together: mixed samples, and their measured fractions.")
+    purified = read_purified(sorted, samples, cell_type=cell_type, donor=donor, values=values)
+    if probes is not None:
+        purified = _limit(purified, read_cpg_table(probes, "the probe list").index, describe(probes, "the probe list"))
+    if shared_with is not None:
+        purified = _limit(purified, cpgs_in(shared_with, "the study"), describe(shared_with, "the study"))
+    training = None
+    if train is not None and truth is not None:
+        training = read_training(train, truth, purified.cell_types, values)
+        purified = _limit(purified, training.betas.index, f"{describe(train, 'the mixtures')} with no value missing")
+    built = build(purified, training, recipe)
+    if built.validation:
+        for mixtures, rmse in built.validation.rmse.items():
+            journal.note(f"Cross-validated RMSE on {mixtures} mixtures: {100 * rmse:.2f} percentage points.")
+    return PanelBuild(current_run(), built)
 
 
 def _limit(purified: Purified, cpgs: pd.Index, name: str) -> Purified:

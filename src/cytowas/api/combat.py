@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas import journal
-from cytowas.api.result import Result, running
+from cytowas import defaults, journal
+from cytowas.api.result import Result, current_run, verb
 from cytowas.design.expressions import find_column
 from cytowas.design.formula import build_design
 from cytowas.errors import InputError, counted, listing
@@ -69,6 +69,7 @@ class CombatResult(Result):
         return combat_page(self._batch, len(self._after.cpgs), self._checks, self._statement)
 
 
+@verb("combat")
 def combat(
     betas: Source,
     samples: Source | None = None,
@@ -76,10 +77,10 @@ def combat(
     batch: str,
     model: str | None = None,
     test: str | None = None,
-    prior: Prior = "parametric",
+    prior: Prior = defaults.COMBAT_PRIOR,
     mean_only: bool = False,
-    values: Values = "beta",
-    scale: Scale = "m",
+    values: Values = defaults.VALUES,
+    scale: Scale = defaults.COMBAT_SCALE,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -118,35 +119,34 @@ def combat(
     InputError
         If the input cannot be used, or batch is confounded with the model.
     """
-    with running("combat", locals()) as run:
-        check_choice("prior", prior, Prior)
-        check_choice("scale", scale, Scale)
-        if test is not None and model is None:
-            raise InputError(f"--test names a term of --model. To keep its variation, pass --model '~ {test}'.")
-        matrix = read_betas(betas, values=values)
-        sheet = sheet_for(matrix, samples)
-        labels = _batches(sheet, batch)
-        design = None if model is None else build_design(model, sheet.loc[labels.index], test)
-        if design is None:
-            journal.warn("With no --model, differences between batches are removed even where they are biological.")
-        labels = labels if design is None else labels[design.samples]
-        lone = [] if mean_only else labels[~labels.duplicated(keep=False)].tolist()
-        if lone:
-            journal.warn(f"Corrected means only for {labels.name} {listing(lone)}: one sample has no variance.")
+    check_choice("prior", prior, Prior)
+    check_choice("scale", scale, Scale)
+    if test is not None and model is None:
+        raise InputError(f"--test names a term of --model. To keep its variation, pass --model '~ {test}'.")
+    matrix = read_betas(betas, values=values)
+    sheet = sheet_for(matrix, samples)
+    labels = _batches(sheet, batch)
+    design = None if model is None else build_design(model, sheet.loc[labels.index], test)
+    if design is None:
+        journal.warn("With no --model, differences between batches are removed even where they are biological.")
+    labels = labels if design is None else labels[design.samples]
+    lone = [] if mean_only else labels[~labels.duplicated(keep=False)].tolist()
+    if lone:
+        journal.warn(f"Corrected means only for {labels.name} {listing(lone)}: one sample has no variance.")
 
-        given: Scale = "m" if matrix.scale == "m" else "beta"
-        matrix = replace(matrix.select_samples(labels.index), sheet=sheet.loc[labels.index])
-        record_clipping(matrix, scale)
-        corrected = correct_batches(on_scale(matrix, scale), labels, design, prior, mean_only)
-        statement = Statement(
-            f"The {'means' if mean_only else 'means and variances'} of {labels.nunique():,} batches "
-            f"({labels.name}) were aligned by ComBat with a {prior} prior, on "
-            f"{'M-values' if scale == 'm' else 'beta values'}"
-            + ("" if design is None else f", sparing the model {design.formula}")
-            + ("; a batch of one sample had only its mean corrected" if lone else ""),
-            (JOHNSON,),
-        )
-        return CombatResult(run, on_scale(matrix, given), on_scale(corrected, given), labels, statement)
+    given: Scale = "m" if matrix.scale == "m" else "beta"
+    matrix = replace(matrix.select_samples(labels.index), sheet=sheet.loc[labels.index])
+    record_clipping(matrix, scale)
+    corrected = correct_batches(on_scale(matrix, scale), labels, design, prior, mean_only)
+    statement = Statement(
+        f"The {'means' if mean_only else 'means and variances'} of {labels.nunique():,} batches "
+        f"({labels.name}) were aligned by ComBat with a {prior} prior, on "
+        f"{'M-values' if scale == 'm' else 'beta values'}"
+        + ("" if design is None else f", sparing the model {design.formula}")
+        + ("; a batch of one sample had only its mean corrected" if lone else ""),
+        (JOHNSON,),
+    )
+    return CombatResult(current_run(), on_scale(matrix, given), on_scale(corrected, given), labels, statement)
 
 
 def _batches(sheet: pd.DataFrame, name: str) -> pd.Series:

@@ -1,32 +1,17 @@
 """``cytowas.compare``."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas.api.result import Result, running
-from cytowas.association.inputs import Controls, read_study, require_one_coefficient
-from cytowas.deconvolution.catalogue import PanelSource
+from cytowas.api.result import Result, current_run, keywords_of, verb
+from cytowas.association.inputs import read_study, require_one_coefficient
+from cytowas.association.options import CompareOptions
 from cytowas.errors import InputError, listing
-from cytowas.evaluation.comparison import DEFAULT, Comparison, compare_corrections
+from cytowas.evaluation.comparison import Comparison, compare_corrections
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
-from cytowas.io import Source
-from cytowas.io.matrices.betas import MIN_DEPTH
-from cytowas.options import (
-    RESOURCES,
-    Correct,
-    Memory,
-    Method,
-    PValues,
-    Scale,
-    Scheduler,
-    Values,
-    check_choices,
-    check_count,
-    without,
-)
+from cytowas.options import Correct, check_choices, check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -134,34 +119,9 @@ class CompareResult(Result):
         return compare_page(self._comparison)
 
 
-def compare(
-    betas: Source,
-    samples: Source | None = None,
-    model: str = "",
-    *,
-    test: str | None = None,
-    baseline: Mapping[str, object] | None = None,
-    subset: str | None = None,
-    winsorise: float = 0.0,
-    correct: str | Sequence[Correct] = DEFAULT,
-    against: Correct | None = None,
-    rounds: int = 10,
-    panel: PanelSource = "auto",
-    method: Method = "auto",
-    sorted: Source | None = None,
-    controls: Controls | None = None,
-    annotation: Source | None = None,
-    min_depth: int = MIN_DEPTH,
-    factors: int | None = None,
-    settings: Mapping[str, object] | None = None,
-    values: Values = "beta",
-    scale: Scale = "beta",
-    p_values: PValues = "auto",
-    seed: int = 0,
-    threads: int | None = None,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
-) -> CompareResult:
+@verb("compare")
+@keywords_of(CompareOptions)
+def compare(options: CompareOptions) -> CompareResult:
     """Run several corrections on one study, and check which of them to trust on its data.
 
     Parameters that are not listed here are those of :func:`ewas`; each reaches the corrections that use it.
@@ -181,13 +141,12 @@ def compare(
     InputError
         If the input cannot be used, or no correction can run.
     """
-    with running("compare", given := locals().copy()) as run:
-        names = list(check_choices("correct", correct, Correct))
-        if not names:
-            raise InputError("Name at least one correction.")
-        if against is not None and against not in names:
-            raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
-        check_count("rounds", rounds or None, _FEWEST_ROUNDS)
-        study = read_study(names, **without(given, "correct", "against", "rounds", *RESOURCES))
-        require_one_coefficient(study.design, "compare")
-        return CompareResult(run, compare_corrections(study, names, against, rounds))
+    names, against, rounds = list(check_choices("correct", options.correct, Correct)), options.against, options.rounds
+    if not names:
+        raise InputError("Name at least one correction.")
+    if against is not None and against not in names:
+        raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
+    check_count("rounds", rounds or None, _FEWEST_ROUNDS)
+    study = read_study(names, options, options)
+    require_one_coefficient(study.design, "compare")
+    return CompareResult(current_run(), compare_corrections(study, names, against, rounds))

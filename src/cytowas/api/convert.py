@@ -4,26 +4,27 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from cytowas import journal
-from cytowas.api.result import running
+from cytowas import defaults, journal
+from cytowas.api.result import verb
 from cytowas.errors import counted
 from cytowas.io import Source, as_path
-from cytowas.io.matrices.betas import MIN_DEPTH, read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.io.matrices.writing import KEEP_SHEET, check_destination, write_matrix
 from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
 
 
+@verb("convert")
 def convert(
     source: Source,
     destination: str | os.PathLike[str],
     *,
-    values: Values = "beta",
+    values: Values = defaults.VALUES,
     scale: Scale | None = None,
     samples: Source | None = None,
     annotation: Source | None = None,
-    min_depth: int = MIN_DEPTH,
+    min_depth: int = defaults.MIN_DEPTH,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -51,22 +52,21 @@ def convert(
     scheduler
         A Dask scheduler's address or a client, whose workers share this machine's files.
     """
-    with running("convert", locals()):
-        path = as_path(destination)
-        check_destination(path)
-        if scale is not None:
-            check_choice("scale", scale, Scale)
-        matrix = read_betas(source, values=values, annotation=annotation, min_depth=min_depth)
-        if samples is not None:
-            sheet = sheet_for(matrix, samples)
-            matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
-        if scale is not None:
-            record_clipping(matrix, scale)
-            matrix = on_scale(matrix, scale)
-        write_matrix(matrix, path)
-        journal.note(f"Wrote {counted(len(matrix.cpgs), 'CpG')} × {counted(len(matrix.samples), 'sample')} to {path}.")
-        extras = {"sample sheet": matrix.sheet, "annotation": matrix.annotation, "read depths": matrix.depth}
-        lost = [name for name, extra in extras.items() if extra is not None]
-        if lost and path.suffix.lower() not in KEEP_SHEET:
-            journal.note(f"This format holds the values alone; .zarr would also keep the {' and '.join(lost)}.")
-        return path
+    path = as_path(destination)
+    check_destination(path)
+    if scale is not None:
+        check_choice("scale", scale, Scale)
+    matrix = read_betas(source, values=values, annotation=annotation, min_depth=min_depth)
+    if samples is not None:
+        sheet = sheet_for(matrix, samples)
+        matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
+    if scale is not None:
+        record_clipping(matrix, scale)
+        matrix = on_scale(matrix, scale)
+    write_matrix(matrix, path)
+    journal.note(f"Wrote {counted(len(matrix.cpgs), 'CpG')} × {counted(len(matrix.samples), 'sample')} to {path}.")
+    extras = {"sample sheet": matrix.sheet, "annotation": matrix.annotation, "read depths": matrix.depth}
+    lost = [name for name, extra in extras.items() if extra is not None]
+    if lost and path.suffix.lower() not in KEEP_SHEET:
+        journal.note(f"This format holds the values alone; .zarr would also keep the {' and '.join(lost)}.")
+    return path

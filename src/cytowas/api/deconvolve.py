@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas.api.result import Result, running
+from cytowas import defaults
+from cytowas.api.result import Result, current_run, verb
 from cytowas.deconvolution.catalogue import PanelSource, candidates, choose
 from cytowas.deconvolution.composition import Composition, estimate_composition
 from cytowas.deconvolution.hierarchy import divide
 from cytowas.deconvolution.panel import Panel
 from cytowas.io import Source
-from cytowas.io.matrices.betas import MIN_DEPTH, read_betas
+from cytowas.io.matrices.betas import read_betas
 from cytowas.options import Memory, Method, Values, check_choice
 
 if TYPE_CHECKING:
@@ -93,15 +94,16 @@ class DeconvolutionResult(Result):
         return deconvolution_page(self._composition)
 
 
+@verb("deconvolve")
 def deconvolve(
     betas: Source,
     *,
-    panel: PanelSource = "auto",
-    method: Method = "auto",
+    panel: PanelSource = defaults.PANEL,
+    method: Method = defaults.ESTIMATOR,
     within: Mapping[str, PanelSource] | None = None,
-    values: Values = "beta",
+    values: Values = defaults.VALUES,
     annotation: Source | None = None,
-    min_depth: int = MIN_DEPTH,
+    min_depth: int = defaults.MIN_DEPTH,
     threads: int | None = None,
     memory: Memory = None,
 ) -> DeconvolutionResult:
@@ -134,14 +136,13 @@ def deconvolve(
     InputError
         If the input cannot be used, or has too few markers to tell the cell types apart.
     """
-    with running("deconvolve", locals() | {"within": list((within or {}).items())}) as run:
-        check_choice("method", method, Method)
-        panels, inner = candidates(panel), {part: candidates(source) for part, source in (within or {}).items()}
-        needed = pd.Index([]).append([option.means.index for option in chain(panels, *inner.values())])
-        matrix = read_betas(betas, values=values, only=needed, annotation=annotation, min_depth=min_depth)
-        composition = estimate_composition(matrix, choose(panels, matrix.cpgs), method)
-        for part, options in inner.items():
-            composition = divide(matrix, composition, part, choose(options, matrix.cpgs))
-        return DeconvolutionResult(
-            run, composition, betas.copy(deep=False) if isinstance(betas, pd.DataFrame) else None
-        )
+    check_choice("method", method, Method)
+    panels, inner = candidates(panel), {part: candidates(source) for part, source in (within or {}).items()}
+    needed = pd.Index([]).append([option.means.index for option in chain(panels, *inner.values())])
+    matrix = read_betas(betas, values=values, only=needed, annotation=annotation, min_depth=min_depth)
+    composition = estimate_composition(matrix, choose(panels, matrix.cpgs), method)
+    for part, options in inner.items():
+        composition = divide(matrix, composition, part, choose(options, matrix.cpgs))
+    return DeconvolutionResult(
+        current_run(), composition, betas.copy(deep=False) if isinstance(betas, pd.DataFrame) else None
+    )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas import journal
+from cytowas import defaults, journal
 from cytowas.api.ewas import EwasResult, ewas
 from cytowas.association.analysis import FDR
 from cytowas.methods import Statement
@@ -68,7 +68,7 @@ class DemoResult(EwasResult):
         )
 
 
-def demo(*, seed: int = 0, threads: int | None = None, memory: Memory = None) -> DemoResult:
+def demo(*, seed: int = defaults.SEED, threads: int | None = None, memory: Memory = None) -> DemoResult:
     """Simulate a study and analyse it with the defaults."""
     journal.note(_SIMULATED)
     study = simulate_blood(seed=seed)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
-from cytowas import journal
-from cytowas.api.result import Result, running
+from cytowas import defaults, journal
+from cytowas.api.result import Result, current_run, verb
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.annotation.cpg_ids import base_names
@@ -63,18 +63,19 @@ class EnrichmentResult(Result):
         return enrichment_page(self._enrichment)
 
 
+@verb("enrich")
 def enrich(
     hits: "CpgSource | EwasResult",
     *,
     annotation: Source | None = None,
-    sets: str | os.PathLike[str] = "go-bp",
-    method: EnrichmentMethod = "corrected",
-    fdr: float = 0.05,
+    sets: str | os.PathLike[str] = defaults.GENE_SETS,
+    method: EnrichmentMethod = defaults.ENRICHMENT_METHOD,
+    fdr: float = defaults.HIT_FDR,
     top: int | None = None,
     without: "CpgSource | EwasResult | None" = None,
     universe: CpgSource | None = None,
-    min_size: int = 20,
-    max_size: int = 500,
+    min_size: int = defaults.MIN_SET_SIZE,
+    max_size: int = defaults.MAX_SET_SIZE,
     threads: int | None = None,
     memory: Memory = None,
 ) -> EnrichmentResult:
@@ -108,33 +109,34 @@ def enrich(
     InputError
         If there are no hits, no genes for them, or no set to test.
     """
-    with running("enrich", locals()) as run:
-        check_choice("method", method, EnrichmentMethod)
-        check_count("top", top, 1)
-        check_count("min_size", min_size, 1)
-        check_count("max_size", max_size, min_size)
-        if not 0 < fdr <= 1:
-            raise InputError(f"fdr is {fdr!r}; give a rate above 0 and at most 1.")
-        collection, table = load_sets(sets), _read(hits, "the hits")
-        chosen, tested = _select(table, fdr, top, describe(hits, "The table"))
-        if without is not None:
-            other = _read(without, "the hits to take out")
-            others = _select(other, fdr, top if "p" in other else None, describe(without, "The table"))[0]
-            shared = among(base_names(chosen), base_names(others))
-            journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
-            chosen = chosen[~shared]
-        if chosen.empty:
-            raise InputError(
-                f"{describe(hits, 'The input')} leaves no hits to test. For results, raise --fdr or take the --top N."
-            )
-        if universe is not None:
-            tested = read_store(universe).cpgs if is_store(universe) else read_cpg_table(universe, "the universe").index
-        genes = _genes(annotation, table, tested, chosen)
-        if tested is None:
-            journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
-            tested = genes.index
-        _check_universe(chosen, tested)
-        return EnrichmentResult(run, find_enrichment(chosen, tested, genes, collection, method, (min_size, max_size)))
+    check_choice("method", method, EnrichmentMethod)
+    check_count("top", top, 1)
+    check_count("min_size", min_size, 1)
+    check_count("max_size", max_size, min_size)
+    if not 0 < fdr <= 1:
+        raise InputError(f"fdr is {fdr!r}; give a rate above 0 and at most 1.")
+    collection, table = load_sets(sets), _read(hits, "the hits")
+    chosen, tested = _select(table, fdr, top, describe(hits, "The table"))
+    if without is not None:
+        other = _read(without, "the hits to take out")
+        others = _select(other, fdr, top if "p" in other else None, describe(without, "The table"))[0]
+        shared = among(base_names(chosen), base_names(others))
+        journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
+        chosen = chosen[~shared]
+    if chosen.empty:
+        raise InputError(
+            f"{describe(hits, 'The input')} leaves no hits to test. For results, raise --fdr or take the --top N."
+        )
+    if universe is not None:
+        tested = read_store(universe).cpgs if is_store(universe) else read_cpg_table(universe, "the universe").index
+    genes = _genes(annotation, table, tested, chosen)
+    if tested is None:
+        journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
+        tested = genes.index
+    _check_universe(chosen, tested)
+    return EnrichmentResult(
+        current_run(), find_enrichment(chosen, tested, genes, collection, method, (min_size, max_size))
+    )
 
 
 def _read(source: "CpgSource | EwasResult", role: str) -> pd.DataFrame:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas.api.result import Result, running
+from cytowas import defaults
+from cytowas.api.result import Result, current_run, verb
 from cytowas.deconvolution.accuracy import read_truth
 from cytowas.deconvolution.catalogue import PanelSource, load_panel
 from cytowas.deconvolution.composition import estimate_composition
@@ -130,6 +131,7 @@ class PanelEvaluation(Result):
         return evaluation_page(self._assessment, self._explained)
 
 
+@verb("panel evaluate")
 def evaluate_panel(
     panels: PanelSource | list[PanelSource] | tuple[PanelSource, ...],
     *,
@@ -138,11 +140,11 @@ def evaluate_panel(
     by: str | None = None,
     sorted: Source | None = None,
     samples: Source | None = None,
-    cell_type: str = "cell_type",
-    method: Method = "auto",
-    permutations: int = 9999,
-    values: Values = "beta",
-    seed: int = 0,
+    cell_type: str = defaults.CELL_TYPE,
+    method: Method = defaults.ESTIMATOR,
+    permutations: int = defaults.PERMUTATIONS,
+    values: Values = defaults.VALUES,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     memory: Memory = None,
 ) -> PanelEvaluation:
@@ -162,29 +164,28 @@ def evaluate_panel(
     permutations
         For the test of a difference in that criterion. That of the variance explained takes up to 999.
     """
-    with running("panel evaluate", locals()) as run:
-        check_choice("method", method, Method)
-        check_count("permutations", permutations, 1)
-        if truth is not None and betas is None:
-            raise InputError("--truth needs --betas: the samples whose fractions were measured.")
-        if by is not None and truth is None:
-            raise InputError("--by names a column of the measured fractions, so it needs --truth.")
-        if samples is not None and sorted is None:
-            raise InputError("--samples is the sheet of the purified samples, so it needs --sorted.")
-        loaded = load_panels(panels)
-        if not loaded or (len(loaded) == 1 and betas is None and sorted is None):
-            raise InputError("There is nothing to evaluate. Give a panel with --betas or --sorted, or two panels.")
-        markers, compositions, measured, separation, explained = all_markers(loaded), [], None, None, None
-        if betas is not None:
-            matrix = read_betas(betas, values=values)
-            if truth is not None:
-                measured = read_truth(truth, matrix.samples, [name for p in loaded for name in p.cell_types], by)
-            compositions = [estimate_composition(matrix, panel, method) for panel in loaded]
-            explained = explained_variance(matrix, compositions, permutations, seed)
-        if sorted is not None:
-            purified = read_purified(sorted, samples, cell_type=cell_type, values=values, only=markers)
-            separation = separability(loaded, purified, permutations, seed)
-        return PanelEvaluation(run, assess(loaded, compositions, measured, separation), explained)
+    check_choice("method", method, Method)
+    check_count("permutations", permutations, 1)
+    if truth is not None and betas is None:
+        raise InputError("--truth needs --betas: the samples whose fractions were measured.")
+    if by is not None and truth is None:
+        raise InputError("--by names a column of the measured fractions, so it needs --truth.")
+    if samples is not None and sorted is None:
+        raise InputError("--samples is the sheet of the purified samples, so it needs --sorted.")
+    loaded = load_panels(panels)
+    if not loaded or (len(loaded) == 1 and betas is None and sorted is None):
+        raise InputError("There is nothing to evaluate. Give a panel with --betas or --sorted, or two panels.")
+    markers, compositions, measured, separation, explained = all_markers(loaded), [], None, None, None
+    if betas is not None:
+        matrix = read_betas(betas, values=values)
+        if truth is not None:
+            measured = read_truth(truth, matrix.samples, [name for p in loaded for name in p.cell_types], by)
+        compositions = [estimate_composition(matrix, panel, method) for panel in loaded]
+        explained = explained_variance(matrix, compositions, permutations, seed)
+    if sorted is not None:
+        purified = read_purified(sorted, samples, cell_type=cell_type, values=values, only=markers)
+        separation = separability(loaded, purified, permutations, seed)
+    return PanelEvaluation(current_run(), assess(loaded, compositions, measured, separation), explained)
 
 
 def load_panels(sources: PanelSource | list[PanelSource] | tuple[PanelSource, ...]) -> list[Panel]:

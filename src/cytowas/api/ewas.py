@@ -1,39 +1,24 @@
 """``cytowas.ewas``."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas.api.result import Result, running
+from cytowas.api.result import Result, current_run, keywords_of, verb
 from cytowas.association import exports
 from cytowas.association.analysis import FDR, Analysis, analyse
 from cytowas.association.cell_specific import CellSpecific, cell_specific_effects
-from cytowas.association.inputs import Controls, read_study, require_one_coefficient
+from cytowas.association.inputs import read_study, require_one_coefficient
 from cytowas.association.needs import require_room
+from cytowas.association.options import EwasOptions
 from cytowas.association.settings import FOR_ANY_DESIGN, check_used
 from cytowas.association.study import Study
-from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError
 from cytowas.inference.empirical_null import EmpiricalNull
-from cytowas.io import Source
 from cytowas.io.annotation.positions import build_of
-from cytowas.io.matrices.betas import MIN_DEPTH
-from cytowas.options import (
-    RESOURCES,
-    Correct,
-    Export,
-    Memory,
-    Method,
-    PValues,
-    Scale,
-    Scheduler,
-    Values,
-    check_choices,
-    without,
-)
+from cytowas.options import Export, check_choices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -192,37 +177,9 @@ class EwasResult(Result):
         return ewas_page(self._analysis, self.fractions, self._within)
 
 
-def ewas(
-    betas: Source,
-    samples: Source | None = None,
-    model: str = "",
-    *,
-    test: str | None = None,
-    baseline: Mapping[str, object] | None = None,
-    subset: str | None = None,
-    group: str | None = None,
-    robust: bool = False,
-    winsorise: float = 0.0,
-    cell_specific: bool = False,
-    correct: Correct = "auto",
-    panel: PanelSource = "auto",
-    method: Method = "auto",
-    fractions: Source | None = None,
-    sorted: Source | None = None,
-    controls: Controls | None = None,
-    annotation: Source | None = None,
-    min_depth: int = MIN_DEPTH,
-    factors: int | None = None,
-    settings: Mapping[str, object] | None = None,
-    values: Values = "beta",
-    scale: Scale = "beta",
-    p_values: PValues = "auto",
-    export: str | Sequence[Export] = (),
-    seed: int = 0,
-    threads: int | None = None,
-    memory: Memory = None,
-    scheduler: Scheduler = None,
-) -> EwasResult:
+@verb("ewas")
+@keywords_of(EwasOptions)
+def ewas(options: EwasOptions) -> EwasResult:
     """Test every CpG for association with an exposure, adjusted for cell composition.
 
     Parameters
@@ -293,19 +250,18 @@ def ewas(
     InputError
         If the input cannot be used or the model cannot be fitted.
     """
-    with running("ewas", given := locals().copy()) as run:
-        wanted = check_choices("export", export, Export)
-        if cell_specific:
-            check_used("--cell-specific", FOR_ANY_DESIGN, [correct])
-        study = read_study([correct], **without(given, "correct", "cell_specific", "export", *RESOURCES))
-        if {"metal", "catalog"} & set(wanted):
-            require_one_coefficient(study.design, "an export for meta-analysis")
-        if cell_specific:
-            require_one_coefficient(study.design, "--cell-specific")
-            require_room(study.matrix.shape, study.design.columns.shape[1], [correct], _USUAL_CELL_TYPES)
-        analysis, within = analyse(study, correct), None
-        if cell_specific:
-            within = cell_specific_effects(study, analysis, with_factors=correct in ("auto", "latent"))
-            adjustment = replace(analysis.adjustment, composition=within.composition)
-            analysis = replace(analysis, adjustment=adjustment, methods=(*analysis.methods, *within.methods))
-        return EwasResult(run, study, analysis, within, wanted)
+    correct, wanted = options.correct, check_choices("export", options.export, Export)
+    if options.cell_specific:
+        check_used("--cell-specific", FOR_ANY_DESIGN, [correct])
+    study = read_study([correct], options, options)
+    if {"metal", "catalog"} & set(wanted):
+        require_one_coefficient(study.design, "an export for meta-analysis")
+    if options.cell_specific:
+        require_one_coefficient(study.design, "--cell-specific")
+        require_room(study.matrix.shape, study.design.columns.shape[1], [correct], _USUAL_CELL_TYPES)
+    analysis, within = analyse(study, correct), None
+    if options.cell_specific:
+        within = cell_specific_effects(study, analysis, with_factors=correct in ("auto", "latent"))
+        adjustment = replace(analysis.adjustment, composition=within.composition)
+        analysis = replace(analysis, adjustment=adjustment, methods=(*analysis.methods, *within.methods))
+    return EwasResult(current_run(), study, analysis, within, wanted)

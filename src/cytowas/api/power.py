@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cytowas import journal
+from cytowas import defaults, journal
 from cytowas.api.evaluate_panel import load_panels
-from cytowas.api.result import Result, running
+from cytowas.api.result import Result, current_run, verb
 from cytowas.association.needs import require_room
 from cytowas.association.study import Study
 from cytowas.deconvolution.catalogue import PanelSource
@@ -86,6 +86,7 @@ class PowerResult(Result):
         return power_page(self._goal, self.sizes, self._residuals, self._explained)
 
 
+@verb("power")
 def power(
     betas: Source | None = None,
     samples: Source | None = None,
@@ -93,14 +94,14 @@ def power(
     *,
     sd: float | None = None,
     difference: float | Sequence[float] = (0.01, 0.02, 0.03, 0.04, 0.05),
-    power: float = 0.8,
-    alpha: float = 0.05,
+    power: float = defaults.POWER,
+    alpha: float = defaults.ALPHA,
     tests: int | None = None,
-    price: float = 300.0,
-    correct: str | Sequence[Correct] = ("none", "reference", "auto"),
-    panel: PanelSource | list[PanelSource] = "auto",
-    values: Values = "beta",
-    seed: int = 0,
+    price: float = defaults.PRICE,
+    correct: str | Sequence[Correct] = defaults.POWER_CORRECTIONS,
+    panel: PanelSource | list[PanelSource] = defaults.PANEL,
+    values: Values = defaults.VALUES,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -124,37 +125,36 @@ def power(
     correct, panel
         The corrections. With a list of panels, each that uses a panel runs with each.
     """
-    with running("power", locals()) as run:
-        if (betas is None) == (sd is None) or (betas is None and (samples is not None or model is not None)):
-            raise InputError("Give either a cohort's BETAS, with --samples and --model if you like, or else --sd.")
-        if samples is not None and model is None:
-            raise InputError("--samples needs --model, to say which of its columns to allow for.")
-        differences = tuple(np.unique(np.asarray(difference, float)).tolist())
-        goal = Goal(differences, power, alpha, _ARRAY_TESTS if tests is None else tests, price)
-        if sd is not None:
-            if not 0 < sd <= 0.5:
-                raise InputError(f"sd is {sd}; give the SD of beta values, above 0 and at most 0.5.")
-            return PowerResult(run, sample_sizes(pd.DataFrame({"given SD": [sd]}), goal), goal, None, None)
+    if (betas is None) == (sd is None) or (betas is None and (samples is not None or model is not None)):
+        raise InputError("Give either a cohort's BETAS, with --samples and --model if you like, or else --sd.")
+    if samples is not None and model is None:
+        raise InputError("--samples needs --model, to say which of its columns to allow for.")
+    differences = tuple(np.unique(np.asarray(difference, float)).tolist())
+    goal = Goal(differences, power, alpha, _ARRAY_TESTS if tests is None else tests, price)
+    if sd is not None:
+        if not 0 < sd <= 0.5:
+            raise InputError(f"sd is {sd}; give the SD of beta values, above 0 and at most 0.5.")
+        return PowerResult(current_run(), sample_sizes(pd.DataFrame({"given SD": [sd]}), goal), goal, None, None)
 
-        if not (names := check_choices("correct", correct, Correct)):
-            raise InputError("Name at least one correction.")
-        panels = [] if isinstance(panel, str) and panel == "auto" else load_panels(panel)
-        matrix = read_betas(betas, values=values)
-        design = _random_groups(matrix, seed) if model is None else _design(matrix, samples, model)
-        require_room(matrix.shape, design.columns.shape[1], names)
-        if tests is None:
-            goal = replace(goal, tests=max(_ARRAY_TESTS, len(matrix.cpgs)))
-        journal.note(f"Each of {goal.tests:,} tests runs at the level {goal.level:.3g}.")
-        study = Study(
-            matrix.select_samples(design.samples),
-            design,
-            panel=panels[0] if panels else "auto",
-            p_values="limma",
-            seed=seed,
-        )
-        residuals = residual_sds(study, names, panels)
-        explained = explained_variance(study.matrix, residuals.compositions, MOST_SWAPS, seed)
-        return PowerResult(run, sample_sizes(residuals.sds, goal), goal, residuals, explained)
+    if not (names := check_choices("correct", correct, Correct)):
+        raise InputError("Name at least one correction.")
+    panels = [] if isinstance(panel, str | tuple) and panel in ("auto", ("auto",)) else load_panels(panel)
+    matrix = read_betas(betas, values=values)
+    design = _random_groups(matrix, seed) if model is None else _design(matrix, samples, model)
+    require_room(matrix.shape, design.columns.shape[1], names)
+    if tests is None:
+        goal = replace(goal, tests=max(_ARRAY_TESTS, len(matrix.cpgs)))
+    journal.note(f"Each of {goal.tests:,} tests runs at the level {goal.level:.3g}.")
+    study = Study(
+        matrix.select_samples(design.samples),
+        design,
+        panel=panels[0] if panels else "auto",
+        p_values="limma",
+        seed=seed,
+    )
+    residuals = residual_sds(study, names, panels)
+    explained = explained_variance(study.matrix, residuals.compositions, MOST_SWAPS, seed)
+    return PowerResult(current_run(), sample_sizes(residuals.sds, goal), goal, residuals, explained)
 
 
 def _design(matrix: BlockMatrix, samples: Source | None, model: str) -> Design:

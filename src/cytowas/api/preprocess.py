@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas.api.result import Result, running
+from cytowas import defaults
+from cytowas.api.result import Result, current_run, verb
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path
 from cytowas.io.annotation.cpg_list import CpgSource
@@ -124,21 +125,22 @@ class PreprocessResult(Result):
         return preprocess_page(self._study, self._check)
 
 
+@verb("preprocess")
 def preprocess(
     idats: str | os.PathLike[str],
     samples: Source | None = None,
     *,
     manifest: Source | None = None,
     controls: Source | None = None,
-    normalise: Normalise = "noob",
+    normalise: Normalise = defaults.NORMALISE,
     filter: bool = True,
-    detection_p: float = Filters.detection_p,
-    probe_failures: float = Filters.probe_failures,
-    sample_failures: float = Filters.sample_failures,
+    detection_p: float = defaults.DETECTION_P,
+    probe_failures: float = defaults.PROBE_FAILURES,
+    sample_failures: float = defaults.SAMPLE_FAILURES,
     keep_snps: bool = False,
     mask: CpgSource | None = None,
     staging: str | os.PathLike[str] | None = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -184,19 +186,18 @@ def preprocess(
     InputError
         If files are damaged or unpaired, or the manifest is not theirs.
     """
-    with running("preprocess", locals()) as run:
-        check_choice("normalise", normalise, Normalise)
-        if scheduler is not None and staging is None:
-            raise InputError("On a cluster, give staging: a folder for finished samples that the workers can reach.")
-        masked = None if mask is None else read_mask(mask)
-        filters = Filters(filter, detection_p, probe_failures, sample_failures, keep_snps, masked)
-        sheet, pairs = find_samples(idats, samples)
-        require_memory(
-            _PER_ADDRESS * pairs[0].n_addresses * (_MANIFEST + current.get().threads), "Preprocessing these arrays"
-        )
-        layout = Layout(_manifest(manifest, controls, pairs[0]), pairs)
-        folder = Staging(None if staging is None else as_path(staging))
-        return PreprocessResult(run, run_pipeline(sheet, pairs, layout, normalise, filters, folder, seed))
+    check_choice("normalise", normalise, Normalise)
+    if scheduler is not None and staging is None:
+        raise InputError("On a cluster, give staging: a folder for finished samples that the workers can reach.")
+    masked = None if mask is None else read_mask(mask)
+    filters = Filters(filter, detection_p, probe_failures, sample_failures, keep_snps, masked)
+    sheet, pairs = find_samples(idats, samples)
+    require_memory(
+        _PER_ADDRESS * pairs[0].n_addresses * (_MANIFEST + current.get().threads), "Preprocessing these arrays"
+    )
+    layout = Layout(_manifest(manifest, controls, pairs[0]), pairs)
+    folder = Staging(None if staging is None else as_path(staging))
+    return PreprocessResult(current_run(), run_pipeline(sheet, pairs, layout, normalise, filters, folder, seed))
 
 
 def _manifest(source: Source | None, controls: Source | None, example: Pair) -> Manifest:

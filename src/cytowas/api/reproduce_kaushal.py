@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cytowas import journal
-from cytowas.api.result import Result, running
+from cytowas import defaults, journal
+from cytowas.api.result import Result, current_run, verb
 from cytowas.evaluation.checkpoint import Checkpoint
 from cytowas.options import Memory
 from cytowas.reproduce.kaushal import FALSE_POSITIVE_RATES, Plan, run_roc, run_table
@@ -82,6 +82,7 @@ class KaushalResult(Result):
         return kaushal_page(self._plan, self.table, self.roc, self.roc_curves)
 
 
+@verb("reproduce kaushal")
 def reproduce_kaushal(
     *,
     quick: bool = False,
@@ -90,11 +91,11 @@ def reproduce_kaushal(
     datasets: int | None = None,
     roc: int | None = None,
     limits: Mapping[str, int] | None = None,
-    n_samples: int = 600,
-    n_cpgs: int = 2000,
-    effect: float = 0.3,
+    n_samples: int = defaults.KAUSHAL_SAMPLES,
+    n_cpgs: int = defaults.KAUSHAL_CPGS,
+    effect: float = defaults.KAUSHAL_EFFECT,
     checkpoint: Checkpoint = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     memory: Memory = None,
 ) -> KaushalResult:
@@ -116,25 +117,22 @@ def reproduce_kaushal(
     checkpoint
         A file that keeps each finished analysis. A later call with it repeats none, and may ask for more.
     """
-    with running("reproduce kaushal", locals()) as run:
-        base = _QUICK if quick else Plan()
-        plan = Plan(
-            tuple(dict.fromkeys(important or base.important)),
-            tuple(dict.fromkeys(rho or base.rho)),
-            base.datasets if datasets is None else datasets,
-            base.roc if roc is None else roc,
-            {**base.limits, **(limits or {})},
-            n_samples,
-            n_cpgs,
-            effect,
-            seed,
-        )
-        journal.note(f"The data are simulated. {READING}")
-        replicates = run_table(plan, checkpoint)
-        table = summarise(replicates, plan)
-        if (counts := table["datasets"]).min() < Plan.datasets:
-            span = " to ".join(map(str, sorted({counts.min(), counts.max()})))
-            journal.warn(
-                f"This is not the full experiment: rows rest on {span} data sets, the paper's on {Plan.datasets}."
-            )
-        return KaushalResult(run, table, replicates, run_roc(plan, checkpoint), plan)
+    base = _QUICK if quick else Plan()
+    plan = Plan(
+        tuple(dict.fromkeys(important or base.important)),
+        tuple(dict.fromkeys(rho or base.rho)),
+        base.datasets if datasets is None else datasets,
+        base.roc if roc is None else roc,
+        {**base.limits, **(limits or {})},
+        n_samples,
+        n_cpgs,
+        effect,
+        seed,
+    )
+    journal.note(f"The data are simulated. {READING}")
+    replicates = run_table(plan, checkpoint)
+    table = summarise(replicates, plan)
+    if (counts := table["datasets"]).min() < Plan.datasets:
+        span = " to ".join(map(str, sorted({counts.min(), counts.max()})))
+        journal.warn(f"This is not the full experiment: rows rest on {span} data sets, the paper's on {Plan.datasets}.")
+    return KaushalResult(current_run(), table, replicates, run_roc(plan, checkpoint), plan)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
-from cytowas import journal
+from cytowas import defaults, journal
 from cytowas.api.build_panel import read_training
 from cytowas.api.evaluate_panel import PanelEvaluation, load_panels
-from cytowas.api.result import Result, running
+from cytowas.api.result import Result, current_run, verb
 from cytowas.deconvolution.accuracy import common_types, read_truth, summed
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.errors import InputError, listing
@@ -21,7 +21,7 @@ from cytowas.reproduce import koestler_files, koestler_null
 from cytowas.reproduce.koestler_panels import Validated, validate
 from cytowas.selection.purified import read_purified
 from cytowas.simulation.groups import check_dissimilarity
-from cytowas.simulation.leukocytes import CELL_TYPES, TRAINING_SET, simulate_leukocytes
+from cytowas.simulation.leukocytes import CELL_TYPES, simulate_leukocytes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,6 +87,7 @@ class KoestlerResult(Result):
         return koestler_page(self._validated, self.false_positives, self.simulated)
 
 
+@verb("reproduce koestler")
 def reproduce_koestler(
     *,
     quick: bool = False,
@@ -94,16 +95,16 @@ def reproduce_koestler(
     samples: Source | None = None,
     mixtures: Source | None = None,
     truth: Source | None = None,
-    train: str = TRAINING_SET,
+    train: str = defaults.TRAINING_SET,
     panel: PanelSource | list[PanelSource] | None = None,
     size: Sequence[int] | None = None,
     iterations: int | None = None,
     per_group: Sequence[int] | None = None,
     dissimilarity: Sequence[float] | None = None,
     repeats: int | None = None,
-    values: Values = "beta",
+    values: Values = defaults.VALUES,
     checkpoint: Checkpoint = None,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     threads: int | None = None,
     memory: Memory = None,
 ) -> KoestlerResult:
@@ -128,36 +129,33 @@ def reproduce_koestler(
     checkpoint
         A file that keeps each finished null study. A later call with it repeats none, and may ask for more.
     """
-    with running("reproduce koestler", locals()) as run:
-        sizes = _distinct(size, (100, 300) if quick else range(100, 801, 100))
-        groups = _distinct(per_group, (50, 250) if quick else (50, 100, 250, 500))
-        distances = _distinct(dissimilarity, (0, 0.1, 0.3) if quick else (0, 0.05, 0.1, 0.15, 0.2, 0.3))
-        _check(sizes, groups, distances, iterations, repeats)
-        if (sorted is None) != (mixtures is None) or (sorted is None and samples is not None):
-            raise InputError("Give both --sorted and --mixtures, or neither and no --samples to use simulated arrays.")
-        others = [] if panel is None else load_panels(panel)
+    sizes = _distinct(size, (100, 300) if quick else range(100, 801, 100))
+    groups = _distinct(per_group, (50, 250) if quick else (50, 100, 250, 500))
+    distances = _distinct(dissimilarity, (0, 0.1, 0.3) if quick else (0, 0.05, 0.1, 0.15, 0.2, 0.3))
+    _check(sizes, groups, distances, iterations, repeats)
+    if (sorted is None) != (mixtures is None) or (sorted is None and samples is not None):
+        raise InputError("Give both --sorted and --mixtures, or neither and no --samples to use simulated arrays.")
+    others = [] if panel is None else load_panels(panel)
 
-        if simulated := sorted is None:
-            journal.warn(
-                "These arrays are simulated, so no figure here says how a panel does on real blood. For the paper's "
-                "own, pass the series matrices of GSE35069 as --sorted and GSE77797 as --mixtures."
-            )
-            made = simulate_leukocytes(10_000 if quick else 50_000, truth=_fractions_to_mix(truth), seed=seed)
-            sorted, samples, mixtures, truth, values = made.sorted, made.samples, made.mixtures, made.truth, "beta"
-        truth = koestler_files.mixture_truth(mixtures) if truth is None else truth
-        purified = read_purified(
-            sorted, koestler_files.sorted_sheet(sorted) if samples is None else samples, values=values
+    if simulated := sorted is None:
+        journal.warn(
+            "These arrays are simulated, so no figure here says how a panel does on real blood. For the paper's "
+            "own, pass the series matrices of GSE35069 as --sorted and GSE77797 as --mixtures."
         )
-        mixed = read_training(mixtures, truth, purified.cell_types, values)
-        purified = purified.limited_to(mixed.betas.index)
-        if purified.matrix.shape[0] < _SMALLEST_LIBRARY:
-            raise InputError(f"The purified samples and the mixtures share {purified.matrix.shape[0]} complete CpGs.")
+        made = simulate_leukocytes(10_000 if quick else 50_000, truth=_fractions_to_mix(truth), seed=seed)
+        sorted, samples, mixtures, truth, values = made.sorted, made.samples, made.mixtures, made.truth, "beta"
+    truth = koestler_files.mixture_truth(mixtures) if truth is None else truth
+    purified = read_purified(sorted, koestler_files.sorted_sheet(sorted) if samples is None else samples, values=values)
+    mixed = read_training(mixtures, truth, purified.cell_types, values)
+    purified = purified.limited_to(mixed.betas.index)
+    if purified.matrix.shape[0] < _SMALLEST_LIBRARY:
+        raise InputError(f"The purified samples and the mixtures share {purified.matrix.shape[0]} complete CpGs.")
 
-        validated = validate(purified, mixed, train, others, sizes, iterations or (200 if quick else 2000), seed)
-        model = koestler_null.fit_null_model(purified, validated, seed)
-        journal.note(koestler_null.DEPARTURE)
-        studies = koestler_null.run_null(model, groups, distances, repeats or (3 if quick else 20), seed, checkpoint)
-        return KoestlerResult(run, simulated, studies, validated)
+    validated = validate(purified, mixed, train, others, sizes, iterations or (200 if quick else 2000), seed)
+    model = koestler_null.fit_null_model(purified, validated, seed)
+    journal.note(koestler_null.DEPARTURE)
+    studies = koestler_null.run_null(model, groups, distances, repeats or (3 if quick else 20), seed, checkpoint)
+    return KoestlerResult(current_run(), simulated, studies, validated)
 
 
 def _distinct(given: Iterable[Number] | None, default: Iterable[Number]) -> tuple[Number, ...]:

@@ -2,11 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
+from functools import wraps
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,12 +19,15 @@ from cytowas.io import as_path
 from cytowas.io.output import output_folder, write_csv
 from cytowas.journal import Journal, recording
 from cytowas.matrix.resources import require_memory, using
-from cytowas.options import RESOURCES, check_count
+from cytowas.options import check_count
 
 if TYPE_CHECKING:
     from cytowas.report.page import Page
 
 REPORT = "report.html"
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,17 +45,51 @@ class Run:
         return using(self.arguments.get("threads"), self.arguments.get("memory"))
 
 
-@contextmanager
-def running(command: str, arguments: Mapping[str, Any]) -> Iterator[Run]:
-    """Run a verb on the resources among its arguments, recording them and all that it notes."""
-    check_count("seed", arguments.get("seed"), 0)
-    with recording() as journal, using(*map(arguments.get, RESOURCES)):
-        require_memory(0, f"Even with no data, {command}")
-        yield Run(command, {name: _plain(value) for name, value in arguments.items()}, _inputs(arguments), journal)
+_running: ContextVar[Run] = ContextVar("run")
+current_run = _running.get
+"""The record of the verb that is running, for its result."""
+
+
+def verb(command: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a function a verb: it runs on the resources among its arguments, and they and its notes are recorded."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def recorded(*args: P.args, **kwargs: P.kwargs) -> R:
+            call = signature(function).bind(*args, **kwargs)
+            call.apply_defaults()
+            given = call.arguments
+            check_count("seed", given.get("seed"), 0)
+            with recording() as journal, using(given.get("threads"), given.get("memory"), given.get("scheduler")):
+                require_memory(0, f"Even with no data, {command}")
+                token = _running.set(Run(command, {k: _plain(v) for k, v in given.items()}, _inputs(given), journal))
+                try:
+                    return function(*args, **kwargs)
+                finally:
+                    _running.reset(token)
+
+        return recorded
+
+    return decorate
+
+
+def keywords_of(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
+    """Call a function of one ``options`` dataclass with that class's own arguments, as ``help`` and mypy then show."""
+
+    def decorate(function: Callable[[T], R]) -> Callable[P, R]:
+        @wraps(function)
+        def parsed(*args: P.args, **kwargs: P.kwargs) -> R:
+            return function(options(*args, **kwargs))
+
+        shown = signature(options).replace(return_annotation=signature(function).return_annotation)
+        parsed.__signature__ = shown  # type: ignore[attr-defined]
+        return parsed
+
+    return decorate
 
 
 def _inputs(arguments: Mapping[str, Any]) -> dict[str, str]:
-    given = dict(arguments)
+    given = dict(arguments) | {f"within {part}": panel for part, panel in (arguments.get("within") or {}).items()}
     for name in ("panel", "panels"):
         if isinstance(several := given.get(name), list | tuple):
             given |= {f"{name} {number}": source for number, source in enumerate(several, 1)}

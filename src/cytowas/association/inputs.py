@@ -1,13 +1,15 @@
 """Turns the arguments of ``ewas`` and ``compare`` into a study."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias, get_args
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
 from cytowas.association.needs import require_room
+from cytowas.association.options import DataOptions, FitOptions, StudyOptions
 from cytowas.association.settings import (
     FOR_ANY_DESIGN,
     WITH_OWN_TESTS,
@@ -18,7 +20,7 @@ from cytowas.association.settings import (
 )
 from cytowas.association.study import Study
 from cytowas.deconvolution.accuracy import read_truth
-from cytowas.deconvolution.catalogue import PanelSource, candidates
+from cytowas.deconvolution.catalogue import candidates
 from cytowas.design.formula import build_design
 from cytowas.design.model_matrix import Design
 from cytowas.design.subset import select_samples
@@ -32,72 +34,51 @@ from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.io.sheets.tables import read_table
 from cytowas.io.text.delimited import is_number
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.options import Correct, Method, PValues, Scale, Values, check_choice, check_count
+from cytowas.options import Correct, Method, PValues, Scale, check_choice, check_count
 from cytowas.selection.purified import read_purified
 
-Controls: TypeAlias = Source | Collection[str]
 _MOST_WINSORISED = 0.25
 _GLANCE = 50
 
 
-def read_study(
-    corrections: Sequence[Correct],
-    *,
-    betas: Source,
-    samples: Source | None,
-    model: str,
-    test: str | None,
-    panel: PanelSource,
-    method: Method,
-    sorted: Source | None,
-    controls: Controls | None,
-    annotation: Source | None,
-    min_depth: int,
-    factors: int | None,
-    settings: Mapping[str, object] | None,
-    values: Values,
-    scale: Scale,
-    p_values: PValues,
-    seed: int,
-    subset: str | None,
-    baseline: Mapping[str, object] | None,
-    winsorise: float,
-    robust: bool = False,
-    group: str | None = None,
-    fractions: Source | None = None,
-) -> Study:
+def read_study(corrections: Sequence[Correct], data: DataOptions, options: StudyOptions) -> Study:
     """Check the options against the ``corrections`` that will run, and read the inputs."""
+    panel = options.panel
     for name in corrections:
         check_choice("correct", name, Correct)
-    if not (isinstance(model, str) and model):
+    if not (isinstance(options.model, str) and options.model):
         raise InputError('Give the model as a formula, such as model="~ case + age".')
-    check_choice("method", method, Method)
-    check_choice("scale", scale, Scale)
-    check_choice("p_values", p_values, PValues)
-    check_count("factors", factors, 0)
-    if factors and set(corrections) <= set(WITHOUT_FACTORS):
+    check_choice("method", options.method, Method)
+    check_choice("scale", options.scale, Scale)
+    check_choice("p_values", options.p_values, PValues)
+    check_count("factors", options.factors, 0)
+    if options.factors and set(corrections) <= set(WITHOUT_FACTORS):
         raise InputError(
-            f"The correction {corrections[0]} uses no latent factors, so it cannot take --factors {factors}."
+            f"The correction {corrections[0]} uses no latent factors, so it cannot take --factors {options.factors}."
         )
-    if method != "auto" and set(corrections) <= {"houseman", "minfi"}:
-        raise InputError(f"{corrections[0]} has its own estimator. For --method {method}, use --correct reference.")
-    if sorted is not None:
+    if options.method != "auto" and set(corrections) <= {"houseman", "minfi"}:
+        raise InputError(
+            f"{corrections[0]} has its own estimator. For --method {options.method}, use --correct reference."
+        )
+    if options.sorted is not None:
         check_used("--sorted", WITH_SORTED, corrections)
         if not (isinstance(panel, str) and panel == "auto") and set(corrections) <= set(WITH_SORTED):
             raise InputError(f"{corrections[0]} takes its markers from --sorted or from --panel. Give one of them.")
-    if controls is not None:
+    if options.controls is not None:
         check_used("--controls", ["ruv"], corrections)
-    if not 0 <= winsorise <= _MOST_WINSORISED:
-        raise InputError(f"winsorise is {winsorise}; give the share to clip on each side, at most {_MOST_WINSORISED}.")
-    if robust:
+    if not 0 <= options.winsorise <= _MOST_WINSORISED:
+        raise InputError(
+            f"winsorise is {options.winsorise}; give the share to clip on each side, at most {_MOST_WINSORISED}."
+        )
+    if options.robust:
         check_used("--robust", [name for name in get_args(Correct) if name not in WITH_OWN_TESTS], corrections)
-    if group is not None:
+    if options.group is not None:
         check_used("--group", FOR_ANY_DESIGN, corrections)
-    if fractions is not None:
+    if options.fractions is not None:
         check_used("--fractions", ["auto", "reference", "latent", "none"], corrections)
-        if method != "auto" or not (isinstance(panel, str) and panel == "auto"):
+        if options.method != "auto" or not (isinstance(panel, str) and panel == "auto"):
             raise InputError("With --fractions nothing is estimated, so leave out --panel and --method.")
-    chosen = Settings.parse(settings or {}, corrections)
+    chosen = Settings.parse(options.settings or {}, corrections)
 
     # The small inputs come first, so that a mistake in them does not wait for a large file.
     try:
@@ -106,33 +87,31 @@ def read_study(
         # In a comparison, this is the failure only of the corrections that need the panel.
         if len(corrections) == 1:
             raise
-    given = None if samples is None else read_table(samples, "the sample sheet")
-    control_names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
-    matrix = read_betas(betas, values=values, annotation=annotation, min_depth=min_depth)
-    sheet = sheet_for(matrix, given, describe(samples, "the sample sheet"))
+    given = None if data.samples is None else read_table(data.samples, "the sample sheet")
+    control_names = (
+        None if options.controls is None else base_names(read_cpg_table(options.controls, "the control CpGs").index)
+    )
+    matrix = read_betas(data.betas, values=data.values, annotation=data.annotation, min_depth=data.min_depth)
+    sheet = sheet_for(matrix, given, describe(data.samples, "the sample sheet"))
     sheet = sheet.drop(_empty_samples(matrix.select_samples(sheet.index)))
-    sheet = sheet if subset is None else select_samples(sheet, subset)
-    design = build_design(model, sheet, test, baseline=baseline, group=group)
+    sheet = sheet if options.subset is None else select_samples(sheet, options.subset)
+    design = build_design(options.model, sheet, options.test, baseline=options.baseline, group=options.group)
     if single := [name for name in corrections if name not in FOR_ANY_DESIGN]:
         require_one_coefficient(design, listing(single, 20))
     require_room((len(matrix.cpgs), len(design.samples)), design.columns.shape[1], corrections)
     jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
     journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
+    fit: dict[str, Any] = {field.name: getattr(options, field.name) for field in fields(FitOptions)} | {"panel": panel}
     return Study(
         matrix.select_samples(design.samples),
         design,
-        scale,
-        panel,
-        method,
-        factors,
-        p_values,
-        seed,
-        None if sorted is None else read_purified(sorted),
-        control_names,
-        chosen,
-        robust,
-        winsorise,
-        None if fractions is None else _read_fractions(fractions, matrix.samples).reindex(design.samples),
+        **fit,
+        purified=None if options.sorted is None else read_purified(options.sorted),
+        controls=control_names,
+        settings=chosen,
+        fractions=None
+        if options.fractions is None
+        else _read_fractions(options.fractions, matrix.samples).reindex(design.samples),
     )
 
 

@@ -1,13 +1,13 @@
 """What a correction is given, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, partial
 
 import pandas as pd
 
+from cytowas.association.options import FitOptions
 from cytowas.association.settings import Settings
 from cytowas.association.variation import Variation
-from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.deconvolution.composition import Composition
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.inference.linear import Tests
@@ -15,30 +15,21 @@ from cytowas.inference.robust import winsorised
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
-from cytowas.options import Method, PValues, Scale
 from cytowas.selection.purified import Purified
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class Study(FitOptions):
     """The data, the user's model and the options of one association study."""
 
     matrix: BlockMatrix
     """The values as they were given, for the design's samples."""
     design: Design
-    scale: Scale = "beta"
-    panel: PanelSource = "auto"
-    method: Method = "auto"
-    factors: int | None = None
-    p_values: PValues = "auto"
-    seed: int = 0
+    _: KW_ONLY
     purified: Purified | None = None
     controls: pd.Index | None = None
     """The base names of RUV's control CpGs."""
     settings: Settings = field(default_factory=Settings)
-    robust: bool = False
-    winsorise: float = 0.0
-    """The share of each CpG's values that is clipped on either side."""
     fractions: pd.DataFrame | None = None
     """The user's own cell fractions, samples × types, in place of estimated ones."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import cytowas
-from cytowas import options
+from cytowas import defaults, options
 from cytowas.cli import shared
 
 Batch = Annotated[str, typer.Option(metavar="COLUMN", help="The sheet's column of batches.")]
@@ -19,16 +19,17 @@ Scale = Annotated[options.Scale, typer.Option(help="Where to correct; m keeps be
 
 
 def combat(
+    context: typer.Context,
     betas: shared.Betas,
     batch: Batch,
     output: shared.Output,
     samples: Samples = None,
     model: Model = None,
     test: Test = None,
-    prior: Prior = "parametric",
+    prior: Prior = defaults.COMBAT_PRIOR,
     mean_only: MeanOnly = False,
-    values: shared.Values = "beta",
-    scale: Scale = "m",
+    values: shared.Values = defaults.VALUES,
+    scale: Scale = defaults.COMBAT_SCALE,
     report: shared.Report = True,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
@@ -38,5 +39,5 @@ def combat(
 
     For an EWAS, put the batch in the model instead, as in "~ case + C(plate)".
     """
-    result = cytowas.combat(**shared.for_api(locals()))
+    result = cytowas.combat(**shared.arguments(context))
     shared.save(result, output, report)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import cytowas
-from cytowas import options
+from cytowas import defaults, options
 from cytowas.cli import shared
 
 Input = Annotated[
@@ -20,16 +20,17 @@ Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample she
 
 
 def convert(
+    context: typer.Context,
     source: Input,
     destination: Destination,
-    values: shared.Values = "beta",
+    values: shared.Values = defaults.VALUES,
     scale: Scale = None,
     samples: Samples = None,
     annotation: shared.Annotation = None,
-    min_depth: shared.MinDepth = 5,
+    min_depth: shared.MinDepth = defaults.MIN_DEPTH,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Write a matrix in the format that OUT's ending names."""
-    cytowas.convert(**shared.for_api(locals()))
+    cytowas.convert(**shared.arguments(context))

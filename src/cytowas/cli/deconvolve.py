@@ -5,20 +5,22 @@ from typing import Annotated
 import typer
 
 import cytowas
+from cytowas import defaults
 from cytowas.cli import shared
 
 
 def deconvolve(
+    context: typer.Context,
     betas: shared.Betas,
-    panel: shared.Panel = "auto",
-    method: shared.Method = "auto",
+    panel: shared.Panel = defaults.PANEL,
+    method: shared.Method = defaults.ESTIMATOR,
     within: Annotated[
         list[str] | None,
         typer.Option(metavar="TYPE=PANEL", help="Divide a cell type by a second panel: Immune=epidish-blood-7."),
     ] = None,
-    values: shared.Values = "beta",
+    values: shared.Values = defaults.VALUES,
     annotation: shared.Annotation = None,
-    min_depth: shared.MinDepth = 5,
+    min_depth: shared.MinDepth = defaults.MIN_DEPTH,
     output: shared.OptionalOutput = None,
     report: shared.Report = True,
     threads: shared.Threads = None,
@@ -28,5 +30,5 @@ def deconvolve(
 
     Without -o, the fractions go to standard output.
     """
-    result = cytowas.deconvolve(**shared.for_api(locals()))
+    result = cytowas.deconvolve(**shared.arguments(context))
     shared.save_or_print(result, result.fractions, output, report)

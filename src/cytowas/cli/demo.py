@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cytowas import defaults
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
@@ -9,7 +10,7 @@ from cytowas.cli.terminal import say
 def demo(
     output: shared.Output = Path("cytowas-demo"),
     report: shared.Report = True,
-    seed: shared.Seed = 0,
+    seed: shared.Seed = defaults.SEED,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
 ) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import cytowas
+from cytowas import defaults
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
@@ -23,22 +24,23 @@ MaxSize = Annotated[int, typer.Option(min=1, metavar="N", help="The most genes i
 
 
 def enrich(
+    context: typer.Context,
     hits: Hits,
     output: shared.Output,
     annotation: shared.Annotation = None,
-    sets: Sets = "go-bp",
-    method: Method = "corrected",
-    fdr: Fdr = 0.05,
+    sets: Sets = defaults.GENE_SETS,
+    method: Method = defaults.ENRICHMENT_METHOD,
+    fdr: Fdr = defaults.HIT_FDR,
     top: Top = None,
     without: Without = None,
     universe: Universe = None,
-    min_size: MinSize = 20,
-    max_size: MaxSize = 500,
+    min_size: MinSize = defaults.MIN_SET_SIZE,
+    max_size: MaxSize = defaults.MAX_SET_SIZE,
     report: shared.Report = True,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
 ) -> None:
     """Test gene sets for an excess of hits."""
-    result = cytowas.enrich(**shared.for_api(locals()))
+    result = cytowas.enrich(**shared.arguments(context))
     say(f"Enriched at FDR 0.05: {len(result.enriched):,} of {len(result.results):,} sets.")
     shared.save(result, output, report)

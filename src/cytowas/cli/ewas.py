@@ -7,77 +7,65 @@ import typer
 
 import cytowas
 from cytowas import options
+from cytowas.association.options import EwasOptions
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet, unless BETAS carries one.")]
 Model = Annotated[str, typer.Option(metavar="FORMULA", help='The model, as in "~ case + age + C(plate)".')]
-Test = Annotated[
-    str | None, typer.Option(metavar="TERM", help="A term, coefficient or contrast; by default the first term.")
-]
-Correct = Annotated[options.Correct, typer.Option(help="The correction for cell composition.")]
-Factors = Annotated[
-    int | None, typer.Option(min=0, metavar="N", help="Latent factors; by default chosen from the data.")
-]
-Sorted = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Purified samples from which houseman, minfi and ruv select their markers."),
-]
-Controls = Annotated[Path | None, typer.Option(metavar="FILE", help="The control CpGs of ruv, one to a line.")]
-Set = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="NAME=VALUE",
-        help="An option of single corrections: count, iterations, bootstraps, markers, ruv, min-sd or residualise.",
-    ),
-]
-Scale = Annotated[options.Scale, typer.Option(help="The scale that is tested.")]
-PValues = Annotated[options.PValues, typer.Option(help="auto withstands outliers; limma is the plain moderated test.")]
-Baseline = Annotated[list[str] | None, typer.Option(metavar="COLUMN=LEVEL", help="A factor's baseline level.")]
-Subset = Annotated[str | None, typer.Option(metavar="CONDITION", help='Use only some samples, as in "age >= 50".')]
-Group = Annotated[str | None, typer.Option(metavar="COLUMN", help="What correlated samples share: a random intercept.")]
-Robust = Annotated[bool, typer.Option("--robust", help="Down-weight outliers by Huber's regression.")]
-Winsorise = Annotated[float, typer.Option(metavar="SHARE", help="Clip this share of each CpG's values on either side.")]
-CellSpecific = Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects within each cell type.")]
-Fractions = Annotated[Path | None, typer.Option(metavar="FILE", help="Your own cell fractions, samples × types.")]
-Export = Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog or betas (adjusted).")]
+FLAGS = {
+    "samples": Samples,
+    "test": Annotated[
+        str | None, typer.Option(metavar="TERM", help="A term, coefficient or contrast; by default the first term.")
+    ],
+    "baseline": Annotated[list[str] | None, typer.Option(metavar="COLUMN=LEVEL", help="A factor's baseline level.")],
+    "subset": Annotated[
+        str | None, typer.Option(metavar="CONDITION", help='Use only some samples, as in "age >= 50".')
+    ],
+    "group": Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="What related samples share: a random intercept.")
+    ],
+    "robust": Annotated[bool, typer.Option("--robust", help="Down-weight outliers by Huber's regression.")],
+    "winsorise": Annotated[float, typer.Option(metavar="SHARE", help="Clip this share of each CpG on either side.")],
+    "cell_specific": Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects in each cell type.")],
+    "correct": Annotated[options.Correct, typer.Option(help="The correction for cell composition.")],
+    "panel": shared.Panel,
+    "method": shared.Method,
+    "fractions": Annotated[Path | None, typer.Option(metavar="FILE", help="Your own cell fractions, samples × types.")],
+    "sorted": Annotated[Path | None, typer.Option(metavar="DIR", help="Purified samples to select markers from.")],
+    "controls": Annotated[Path | None, typer.Option(metavar="FILE", help="The control CpGs of ruv, one to a line.")],
+    "annotation": shared.Annotation,
+    "min_depth": shared.MinDepth,
+    "factors": Annotated[int | None, typer.Option(min=0, metavar="N", help="Latent factors; by default estimated.")],
+    "settings": Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting of one correction, such as iterations=10."),
+    ],
+    "values": shared.Values,
+    "scale": Annotated[options.Scale, typer.Option(help="The scale that is tested.")],
+    "p_values": Annotated[
+        options.PValues, typer.Option(help="auto withstands outliers; limma is the moderated t-test.")
+    ],
+    "export": Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog or betas (adjusted).")],
+    "seed": shared.Seed,
+    "threads": shared.Threads,
+    "memory": shared.Memory,
+    "scheduler": shared.Scheduler,
+}
+"""The flag of each field of ``EwasOptions``, in the order of the help."""
 
 
+@shared.flags_of(EwasOptions, FLAGS)
 def ewas(
+    context: typer.Context,
     betas: shared.Betas,
     model: Model,
     output: shared.Output,
-    samples: Samples = None,
-    test: Test = None,
-    baseline: Baseline = None,
-    subset: Subset = None,
-    group: Group = None,
-    robust: Robust = False,
-    winsorise: Winsorise = 0.0,
-    cell_specific: CellSpecific = False,
-    correct: Correct = "auto",
-    panel: shared.Panel = "auto",
-    method: shared.Method = "auto",
-    fractions: Fractions = None,
-    sorted: Sorted = None,
-    controls: Controls = None,
-    annotation: shared.Annotation = None,
-    min_depth: shared.MinDepth = 5,
-    factors: Factors = None,
-    settings: Set = None,
-    values: shared.Values = "beta",
-    scale: Scale = "beta",
-    p_values: PValues = "auto",
-    export: Export = "",
     report: shared.Report = True,
-    seed: shared.Seed = 0,
-    threads: shared.Threads = None,
-    memory: shared.Memory = None,
-    scheduler: shared.Scheduler = None,
+    **_: object,
 ) -> None:
     """Test every CpG against an exposure, adjusted for cell composition."""
-    result = cytowas.ewas(**shared.for_api(locals()))
+    result = cytowas.ewas(**shared.arguments(context))
     say(
         f"Hits at FDR 0.05: {len(result.hits):,} of {result.results['p'].count():,} CpGs. Inflation: "
         f"{result.inflation:.2f}."

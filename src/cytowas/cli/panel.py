@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import cytowas
-from cytowas import options
+from cytowas import defaults, options
 from cytowas.cli import shared
 
 app = typer.Typer(no_args_is_help=True, help="Marker panels: list, build and evaluate them.")
@@ -49,36 +49,42 @@ def show(panel: Annotated[str, typer.Argument(help=_PANEL)]) -> None:
 
 @app.command()
 def build(
+    context: typer.Context,
     sorted: Annotated[Path, typer.Argument(metavar="SORTED", help=_SORTED)],
     output: shared.Output,
     samples: Sheet = None,
-    cell_type: CellType = "cell_type",
+    cell_type: CellType = defaults.CELL_TYPE,
     donor: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its column of donors; by default donor.")] = None,
-    select: Annotated[options.Select, typer.Option(help="How to choose the markers.")] = "auto",
+    select: Annotated[options.Select, typer.Option(help="How to choose the markers.")] = defaults.SELECT,
     size: Annotated[list[int] | None, typer.Option(metavar="N", help="Markers; repeat it to compare sizes.")] = None,
     probes: Annotated[Path | None, typer.Option(metavar="FILE", help="Choose only among these CpGs.")] = None,
     shared_with: Annotated[Path | None, typer.Option(metavar="BETAS", help="Choose only this study's CpGs.")] = None,
     train: Annotated[Path | None, typer.Option(metavar="BETAS", help="Mixtures to train IDOL and score on.")] = None,
     truth: Truth = None,
-    iterations: Annotated[int, typer.Option(metavar="N", help="IDOL's iterations at each size.")] = 500,
-    delta: Annotated[float, typer.Option(metavar="X", help="IDOL's weight on RMSE, against R².")] = 0.5,
+    iterations: Annotated[
+        int, typer.Option(metavar="N", help="IDOL's iterations at each size.")
+    ] = defaults.IDOL_ITERATIONS,
+    delta: Annotated[float, typer.Option(metavar="X", help="IDOL's weight on RMSE, against R².")] = defaults.IDOL_DELTA,
     tolerance: Annotated[
         float, typer.Option(metavar="X", help="Share of RMSE IDOL gives up for a smaller size.")
-    ] = 0.05,
-    candidates: Annotated[int, typer.Option(metavar="N", help="IDOL's candidates for each type.")] = 300,
-    folds: Annotated[int, typer.Option(metavar="N", help="Folds of cross-validation; 0 for none.")] = 5,
-    values: shared.Values = "beta",
-    seed: shared.Seed = 0,
+    ] = defaults.IDOL_TOLERANCE,
+    candidates: Annotated[
+        int, typer.Option(metavar="N", help="IDOL's candidates for each type.")
+    ] = defaults.IDOL_CANDIDATES,
+    folds: Annotated[int, typer.Option(metavar="N", help="Folds of cross-validation; 0 for none.")] = defaults.FOLDS,
+    values: shared.Values = defaults.VALUES,
+    seed: shared.Seed = defaults.SEED,
     report: shared.Report = True,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
 ) -> None:
     """Build a panel from purified samples, and cross-validate it."""
-    shared.save(cytowas.build_panel(**shared.for_api(locals())), output, report)
+    shared.save(cytowas.build_panel(**shared.arguments(context)), output, report)
 
 
 @app.command()
 def evaluate(
+    context: typer.Context,
     panels: Annotated[list[str], typer.Argument(metavar="PANEL...", help=_PANEL)],
     output: shared.Output,
     betas: Annotated[Path | None, typer.Option(metavar="FILE", help="Mixed samples to deconvolve.")] = None,
@@ -86,14 +92,16 @@ def evaluate(
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its validation sets; by default set.")] = None,
     sorted: Annotated[Path | None, typer.Option(metavar="FILE", help=_SORTED)] = None,
     samples: Sheet = None,
-    cell_type: CellType = "cell_type",
-    method: shared.Method = "auto",
-    permutations: Annotated[int, typer.Option(metavar="N", help="For the test of a difference in DSC.")] = 9999,
-    values: shared.Values = "beta",
-    seed: shared.Seed = 0,
+    cell_type: CellType = defaults.CELL_TYPE,
+    method: shared.Method = defaults.ESTIMATOR,
+    permutations: Annotated[
+        int, typer.Option(metavar="N", help="For the test of a difference in DSC.")
+    ] = defaults.PERMUTATIONS,
+    values: shared.Values = defaults.VALUES,
+    seed: shared.Seed = defaults.SEED,
     report: shared.Report = True,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
 ) -> None:
     """Compare panels with measured fractions, with each other, and on purified samples."""
-    shared.save(cytowas.evaluate_panel(**shared.for_api(locals())), output, report)
+    shared.save(cytowas.evaluate_panel(**shared.arguments(context)), output, report)

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 import cytowas
+from cytowas import defaults
 from cytowas.cli import ewas, shared
 
 
 def power(
+    context: typer.Context,
     betas: Annotated[Path | None, typer.Argument(metavar="[BETAS]", help="A cohort like the one you plan.")] = None,
     output: shared.OptionalOutput = None,
     samples: ewas.Samples = None,
@@ -21,24 +23,25 @@ def power(
         list[float] | None,
         typer.Option(metavar="X", help="In beta values; repeat it for several. By default 0.01 to 0.05."),
     ] = None,
-    power: Annotated[float, typer.Option(metavar="X", help="The chance of detecting that difference.")] = 0.8,
-    alpha: Annotated[float, typer.Option(metavar="X", help="The family-wise error rate.")] = 0.05,
+    power: Annotated[
+        float, typer.Option(metavar="X", help="The chance of detecting that difference.")
+    ] = defaults.POWER,
+    alpha: Annotated[float, typer.Option(metavar="X", help="The family-wise error rate.")] = defaults.ALPHA,
     tests: Annotated[
         int | None, typer.Option(metavar="N", help="For Bonferroni's level; by default 400,000, or the CpGs if more.")
     ] = None,
-    price: Annotated[float, typer.Option(metavar="X", help="Of one sample.")] = 300.0,
-    correct: Annotated[str, typer.Option(metavar="A,B", help="The corrections.")] = "none,reference,auto",
+    price: Annotated[float, typer.Option(metavar="X", help="Of one sample.")] = defaults.PRICE,
+    correct: Annotated[str, typer.Option(metavar="A,B", help="The corrections.")] = defaults.POWER_CORRECTIONS,
     panel: Annotated[
         list[str] | None, typer.Option(metavar="PANEL", help="As for ewas; repeat it to compare panels.")
     ] = None,
-    values: shared.Values = "beta",
+    values: shared.Values = defaults.VALUES,
     report: shared.Report = True,
-    seed: shared.Seed = 0,
+    seed: shared.Seed = defaults.SEED,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Find the samples that a study needs, and their cost, under each correction."""
-    panel = None if panel == ["auto"] else panel
-    result = cytowas.power(**shared.for_api(locals()))
+    result = cytowas.power(**shared.arguments(context))
     shared.save_or_print(result, result.sizes, output, report)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import cytowas
-from cytowas import options
+from cytowas import defaults, options
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
@@ -30,20 +30,21 @@ Mask = Annotated[Path | None, typer.Option(metavar="FILE", help="A list of more 
 
 
 def preprocess(
+    context: typer.Context,
     idats: Idats,
     output: shared.Output,
     samples: Samples = None,
     manifest: Manifest = None,
     controls: Controls = None,
-    normalise: Normalise = "noob",
+    normalise: Normalise = defaults.NORMALISE,
     filter: Filter = True,
-    detection_p: DetectionP = 1e-5,
-    probe_failures: ProbeFailures = 0.25,
-    sample_failures: SampleFailures = 0.1,
+    detection_p: DetectionP = defaults.DETECTION_P,
+    probe_failures: ProbeFailures = defaults.PROBE_FAILURES,
+    sample_failures: SampleFailures = defaults.SAMPLE_FAILURES,
     keep_snps: KeepSnps = False,
     mask: Mask = None,
     report: shared.Report = True,
-    seed: shared.Seed = 0,
+    seed: shared.Seed = defaults.SEED,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
     scheduler: shared.Scheduler = None,
@@ -52,7 +53,7 @@ def preprocess(
 
     If it is interrupted, the same command goes on from the samples that were finished.
     """
-    passed = shared.for_api(locals())
+    passed = shared.arguments(context)
     _check_outputs(output, report, [path for path in (samples, manifest, controls, mask) if path])
     staging = _staging_for(output)
     try:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import cytowas
+from cytowas import defaults
 from cytowas.cli import shared
 from cytowas.cli.panel import Sheet
 
@@ -28,6 +29,7 @@ def _several(metavar: str, text: str) -> Any:
 
 @app.command()
 def kaushal(
+    context: typer.Context,
     output: shared.Output,
     quick: Quick = False,
     important: Annotated[list[int] | None, _several("N", "Affected CpGs; by default 50, 100 and 150.")] = None,
@@ -38,23 +40,26 @@ def kaushal(
         list[str] | None,
         typer.Option("--limit", metavar="METHOD=N", help="Fewer data sets for one method; 0 for none."),
     ] = None,
-    n_samples: Annotated[int, typer.Option(metavar="N", help="Samples in a data set.")] = 600,
-    n_cpgs: Annotated[int, typer.Option(metavar="N", help="CpGs in a data set.")] = 2000,
-    effect: Annotated[float, typer.Option(metavar="X", help="The affected CpGs' slope on the exposure.")] = 0.3,
+    n_samples: Annotated[int, typer.Option(metavar="N", help="Samples in a data set.")] = defaults.KAUSHAL_SAMPLES,
+    n_cpgs: Annotated[int, typer.Option(metavar="N", help="CpGs in a data set.")] = defaults.KAUSHAL_CPGS,
+    effect: Annotated[
+        float, typer.Option(metavar="X", help="The affected CpGs' slope on the exposure.")
+    ] = defaults.KAUSHAL_EFFECT,
     checkpoint: Checkpoint = None,
     report: shared.Report = True,
-    seed: shared.Seed = 0,
+    seed: shared.Seed = defaults.SEED,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
 ) -> None:
     """Compare corrections on simulated data, beside Table 3 of Kaushal et al. 2017."""
-    passed = shared.for_api(locals())
+    passed = shared.arguments(context)
     passed["limits"] = {name: int(n) if n.isdecimal() else n for name, n in passed.get("limits", {}).items()}
     _resumably(cytowas.reproduce_kaushal, passed, output, report)
 
 
 @app.command()
 def koestler(
+    context: typer.Context,
     output: shared.Output,
     quick: Quick = False,
     sorted: Annotated[
@@ -65,22 +70,22 @@ def koestler(
         Path | None, typer.Option(metavar="FILE", help="The series matrix of GSE77797, or your own mixtures.")
     ] = None,
     truth: Annotated[Path | None, typer.Option(metavar="FILE", help="Their fractions, and a column set.")] = None,
-    train: Annotated[str, typer.Option(metavar="SET", help="The set that IDOL trains on.")] = "AdultMixed",
+    train: Annotated[str, typer.Option(metavar="SET", help="The set that IDOL trains on.")] = defaults.TRAINING_SET,
     panel: Annotated[list[str] | None, _several("PANEL", "Another panel to validate.")] = None,
     size: Annotated[list[int] | None, _several("N", "IDOL's library size; by default 100 to 800.")] = None,
     iterations: Annotated[int | None, typer.Option(metavar="N", help="IDOL's, at each size; by default 2000.")] = None,
     per_group: Annotated[list[int] | None, _several("N", "Samples in a null group; by default 50 to 500.")] = None,
     dissimilarity: Annotated[list[float] | None, _several("X", "Between the groups; by default 0 to 0.3.")] = None,
     repeats: Annotated[int | None, typer.Option(metavar="N", help="Null studies a setting; by default 20.")] = None,
-    values: shared.Values = "beta",
+    values: shared.Values = defaults.VALUES,
     checkpoint: Checkpoint = None,
     report: shared.Report = True,
-    seed: shared.Seed = 0,
+    seed: shared.Seed = defaults.SEED,
     threads: shared.Threads = None,
     memory: shared.Memory = None,
 ) -> None:
     """Build and validate the panels of Koestler et al. 2016, and count the false positives that they leave."""
-    _resumably(cytowas.reproduce_koestler, shared.for_api(locals()), output, report)
+    _resumably(cytowas.reproduce_koestler, shared.arguments(context), output, report)
 
 
 def _resumably(verb: Callable[..., "Result"], passed: dict[str, Any], output: Path, report: bool) -> None:

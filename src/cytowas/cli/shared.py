@@ -1,9 +1,10 @@
 """Options and steps that several commands share."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
     from cytowas.api.result import Result
 
+Command = TypeVar("Command", bound=Callable[..., None])
 # The arguments that map names to values: each one's option, and an example.
 _MAPPINGS = {
     "baseline": ("--baseline", "smoking=never"),
@@ -59,13 +61,28 @@ Annotation = Annotated[
 MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
 
 
-def for_api(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def arguments(context: typer.Context) -> dict[str, Any]:
     """A command's arguments as its verb takes them. Those not given are left to the verb's defaults."""
     return {
         name: _as_mapping(value, *_MAPPINGS[name]) if name in _MAPPINGS else value
-        for name, value in options.without(arguments, "output", "report").items()
-        if value is not None
+        for name, value in context.params.items()
+        if value not in (None, ()) and name not in ("output", "report")
     }
+
+
+def flags_of(options: type, flags: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Give a command, in place of its ``**``, a flag for each field of an ``options`` dataclass, with its default."""
+
+    def decorate(command: Command) -> Command:
+        fields, own = signature(options).parameters, list(signature(command).parameters.values())[:-1]
+        added = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=fields[name].default, annotation=flags[name])
+            for name in sorted(fields.keys() - {parameter.name for parameter in own}, key=list(flags).index)
+        ]
+        command.__signature__ = Signature([*own, *added])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
 
 
 def _as_mapping(pairs: list[str], option: str, example: str) -> dict[str, str]:

@@ -22,19 +22,6 @@ from cytowas.io.annotation.sources import annotation_of
 from cytowas.numerics import Floats
 from cytowas.options import Correct
 
-DEFAULT: tuple[Correct, ...] = (
-    "none",
-    "auto",
-    "houseman",
-    "minfi",
-    "ruv",
-    "sva",
-    "refactor",
-    "reffree-ewas",
-    "reffree-cellmix",
-    "ewasher",
-)
-"""No correction, the default one, and the paper's eight."""
 _CHANGED = 0.1
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cytowas import journal
+from cytowas import defaults, journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import describe
 from cytowas.io.annotation.cpg_ids import base_names
@@ -21,10 +21,10 @@ class Filters:
     """The rules. Without ``active`` they only flag samples."""
 
     active: bool = True
-    detection_p: float = 1e-5
-    probe_failures: float = 0.25
+    detection_p: float = defaults.DETECTION_P
+    probe_failures: float = defaults.PROBE_FAILURES
     """The greatest share of samples in which a probe may fail."""
-    sample_failures: float = 0.1
+    sample_failures: float = defaults.SAMPLE_FAILURES
     """The greatest share of its probes that a sample may fail."""
     keep_snps: bool = False
     mask: pd.Index | None = None

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from cytowas import defaults
 from cytowas.association.analysis import FDR
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.checkpoint import Checkpoint, Job, Record, run_jobs
@@ -35,10 +36,10 @@ class Plan:
     """Data sets for the ROC curves, each with its own effect."""
     limits: Mapping[str, int] = field(default_factory=dict)
     """Fewer data sets for some methods."""
-    n_samples: int = 600
-    n_cpgs: int = 2000
-    effect: float = 0.3
-    seed: int = 0
+    n_samples: int = defaults.KAUSHAL_SAMPLES
+    n_cpgs: int = defaults.KAUSHAL_CPGS
+    effect: float = defaults.KAUSHAL_EFFECT
+    seed: int = defaults.SEED
 
     def __post_init__(self) -> None:
         for name, least in (("datasets", 1), ("roc", 0), ("n_samples", 20)):

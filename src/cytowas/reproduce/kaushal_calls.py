@@ -28,7 +28,7 @@ class Trial:
     def __init__(self, data: LatentStudy, seed: int) -> None:
         matrix = BlockMatrix(data.values.index, data.values.columns, data.values.to_numpy(), "m")
         design = Design(data.samples.assign(Intercept=1.0)[["Intercept", "exposure"]])
-        self._plain = Study(matrix, design, "m", p_values="limma", seed=seed)
+        self._plain = Study(matrix, design, scale="m", p_values="limma", seed=seed)
         self._latents = data.latents
 
     def run(self, name: Correct, known: Adjustment | None = None, **options: Any) -> Floats:

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from cytowas.deconvolution.cell_types import standard_name
+from cytowas.defaults import TRAINING_SET
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path, describe
 from cytowas.io.matrices.geo import series_sheet
 from cytowas.io.sheets.tables import existing_file
-from cytowas.simulation.leukocytes import CELL_TYPES, TRAINING_SET
+from cytowas.simulation.leukocytes import CELL_TYPES
 
 
 def sorted_sheet(source: Source) -> pd.DataFrame | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cytowas import journal
+from cytowas import defaults, journal
 from cytowas.deconvolution.panel import Panel
 from cytowas.errors import InputError, counted, listing
 from cytowas.methods import Statement
@@ -32,14 +32,14 @@ _HOW = {
 class Recipe:
     """The options of :func:`cytowas.build_panel` that say how to select."""
 
-    select: Select = "auto"
+    select: Select = defaults.SELECT
     sizes: tuple[int, ...] = ()
-    folds: int = 5
-    iterations: int = 500
-    delta: float = 0.5
-    tolerance: float = 0.05
-    candidates: int = 300
-    seed: int = 0
+    folds: int = defaults.FOLDS
+    iterations: int = defaults.IDOL_ITERATIONS
+    delta: float = defaults.IDOL_DELTA
+    tolerance: float = defaults.IDOL_TOLERANCE
+    candidates: int = defaults.IDOL_CANDIDATES
+    seed: int = defaults.SEED
 
     def __post_init__(self) -> None:
         check_choice("select", self.select, Select)

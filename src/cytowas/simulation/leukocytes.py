@@ -7,13 +7,13 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from cytowas.deconvolution.catalogue import load_panel
+from cytowas.defaults import TRAINING_SET
 from cytowas.errors import InputError, listing
 from cytowas.numerics import Floats
 from cytowas.options import check_count
 from cytowas.simulation.names import invented_cpgs, sample_names
 
 CELL_TYPES = ["CD4T", "CD8T", "NK", "Bcell", "Mono", "Gran"]
-TRAINING_SET = "AdultMixed"
 # The mean percentages that the paper gives for its three sets of six samples.
 _SETS = {
     TRAINING_SET: [17.9, 9.7, 3.5, 4.9, 6.7, 57.4],

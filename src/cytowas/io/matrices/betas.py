@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cytowas import journal
+from cytowas.defaults import MIN_DEPTH
 from cytowas.errors import InputError, listing
 from cytowas.io import Source, as_path, describe
 from cytowas.io.annotation.cpg_ids import base_names, look_like_cpgs
@@ -35,7 +36,6 @@ from cytowas.matrix.spool import Spool
 from cytowas.numerics import Flags
 from cytowas.options import Values, check_choice, check_count
 
-MIN_DEPTH = 5
 _EXAMPLE_ROWS = 5
 _SUMMARY_ROW = r"(?i)((grand )?totals?|sum|mean|average|median):?"
 # Memory per byte of a compressed file that is read whole: its values as read, as parsed and as converted.
