@@ -28,7 +28,7 @@ def read_cpg_table(source: CpgSource, role: str) -> pd.DataFrame:
     """Indexed by CpG, with any other columns that :func:`cytowas.io.annotation.probe_table.read_probe_table` knows."""
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
         table = pd.DataFrame({"cpg": list(source)}, dtype=str)
-    elif isinstance(source, pd.DataFrame) or (names := _bare_names(source, role)) is None:
+    elif isinstance(source, pd.DataFrame) or (names := bare_names(source, role)) is None:
         table = read_probe_table(source, role)[0]
     else:
         table = pd.DataFrame({"cpg": names}, dtype=str)
@@ -40,7 +40,7 @@ def among(names: pd.Index, others: pd.Index) -> Flags:
     return others.unique().get_indexer(names) >= 0
 
 
-def _bare_names(source: str | os.PathLike[str], role: str) -> list[str] | None:
+def bare_names(source: str | os.PathLike[str], role: str) -> list[str] | None:
     """The names in a file that has one on each line, or nothing but CpG IDs; ``None`` for a table."""
     path = existing_file(source, role)
     if not is_text_table(path):
