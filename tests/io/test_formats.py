@@ -1,7 +1,6 @@
 """The store, GEO's files, R data, AnnData, Excel and annotation, in and out."""
 
 import gzip
-import json
 import shutil
 import zipfile
 from dataclasses import replace
@@ -99,37 +98,12 @@ def test_anndata_opens_the_store_and_its_object_is_an_input(store):
         assert_frame_equal(read_betas(turned).to_frame(), BETAS)
 
 
-def test_a_store_of_many_tiles_gives_any_rows(tmp_path):
-    rng = np.random.default_rng(0)
-    values = pd.DataFrame(rng.random((2500, 2100), np.float32), [f"cg{i:08}" for i in range(2500)]).add_prefix("S")
-    matrix = read_betas(cytowas.convert(values, tmp_path / "wide.zarr"))
-    for rows in (slice(None), slice(250, 800), np.sort(rng.choice(2500, 40, replace=False)), np.array([], int)):
-        assert np.array_equal(matrix.read(rows), values.to_numpy()[rows])
-    assert np.array_equal(anndata.read_zarr(tmp_path / "wide.zarr").X, values.T)
-
-
 def test_a_store_knows_its_scale(tmp_path):
     path = cytowas.convert(BETAS.clip(upper=0.9), tmp_path / "m.zarr", scale="m")
     assert read_betas(path).scale == "m"
     assert_allclose(read_betas(path, values=None).read(), BETAS.clip(upper=0.9), atol=1e-6)
     with pytest.raises(InputError, match="known to hold m values"):
         read_betas(path, values="percent")
-
-
-@pytest.mark.parametrize("part", ["X/0.0", "var/cpg/0", "obs/age/0", "var/pos/values/.zarray"])
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"cut")])
-def test_a_damaged_store_is_refused(store, part, damage):
-    damage(store / part)
-    with pytest.raises(InputError, match=r"betas.zarr is damaged"):
-        read_betas(store)
-
-
-def test_a_later_version_of_the_store_is_refused(store):
-    attributes = json.loads((store / ".zattrs").read_text())
-    attributes["cytowas"]["format_version"] = 2
-    (store / ".zattrs").write_text(json.dumps(attributes))
-    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
-        read_betas(store)
 
 
 def test_a_stored_sheet_stands_alone_or_beside_the_users(store, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import using
 from cytowas.matrix.scales import beta_to_m
-from cytowas.matrix.spool import Spool
+from cytowas.matrix.spool import Spool, Turned
 
 VALUES = np.random.default_rng(0).random((23, 4))
 
@@ -31,11 +31,17 @@ def test_results_do_not_depend_on_storage_blocks_or_threads(in_memory, block_row
     np.testing.assert_array_equal(scaled, np.sqrt(VALUES[rows][:, [3, 0]]) * rows[:, None])
 
 
-def test_spool_removes_its_files(tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_memory", [0, 300, np.inf])
+def test_spooled_values_come_back_either_way_round_and_leave_no_file(in_memory, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    spool = spooled(0)
-    assert list(tmp_path.glob("*/*.npy"))
-    del spool
+    monkeypatch.setattr("cytowas.matrix.spool.SLAB_BYTES", 100)
+    values, spool = np.random.default_rng(0).random((23, 7), np.float32), Spool(7, in_memory)
+    for chunk in np.split(values, [1, 1, 12]):
+        spool.append(chunk)
+    for rows in (slice(None), slice(2, 5), np.array([0, 3, 6]), np.array([], int)):
+        assert np.array_equal(spool[rows], values[rows])
+        assert np.array_equal(spool.turned()[rows], values.T[rows])
+        assert np.array_equal(Turned(np.split(values, 23), in_memory)[rows], values.T[rows])
     assert not list(tmp_path.iterdir())
 
 

@@ -58,6 +58,11 @@ class BlockMatrix:
     def shape(self) -> tuple[int, int]:
         return len(self.cpgs), len(self.samples)
 
+    @property
+    def rows_per_block(self) -> int:
+        """The rows of each block but the last."""
+        return self.block_rows or max(_BLOCK_VALUES // max(len(self.samples), 1), _FEWEST_ROWS)
+
     def read(self, rows: slice | Integers = slice(None)) -> Floats:
         """Some rows (by default all) in memory. Positions must increase."""
         block: Floats = np.asarray(self.source[rows], dtype=np.float64)
@@ -143,7 +148,7 @@ class BlockMatrix:
         self, function: Callable[..., R], per_cpg: Sequence[Any]
     ) -> tuple[Callable[[Any], Iterator[R]], list[Any]]:
         """A function from a task to its blocks' results, and the tasks. Neither carries more than it needs."""
-        size = self.block_rows or max(_BLOCK_VALUES // max(len(self.samples), 1), _FEWEST_ROWS)
+        size = self.rows_per_block
         selected = self.source if isinstance(self.source, _Selection) else None
         reader = BlockMatrix(
             pd.RangeIndex(0), pd.RangeIndex(0), selected.source if selected else self.source, steps=self.steps
