@@ -1,6 +1,13 @@
-"""Joins a sample sheet to a matrix by sample ID, never by position."""
+"""Joins a sample sheet to a matrix by sample ID, never by position.
+
+Any column may hold the IDs. Text that matches the samples' names is no coincidence, but numbers often are: a row
+counter, a run order or an age can match numbered samples better than their own column does. So the column that
+matches most samples is used only if no other could be the ID and pairs them differently.
+"""
 
 import re
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,92 +16,184 @@ from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.matrices.columns import ROW_NUMBERS, check_sample_names
+from cytowas.io.sheets.column_names import id_rank, words
+from cytowas.io.sheets.id_spellings import Pairing, pair_contained, pair_respelt
 from cytowas.io.sheets.tables import read_table
 from cytowas.numerics import Integers
 
-_CHIP = re.compile(r"(sentrix|slide|chip)[ ._]?(id|barcode)?", re.IGNORECASE)
-_POSITION = re.compile(r"(sentrix[ ._]?)?position|array([ ._]?id)?", re.IGNORECASE)
+_CHIP = re.compile(r"(sentrix|slide|(bead ?)?chip) ?(id|barcode|number|no)?( a)?")
+_POSITION = re.compile(r"(sentrix|chip|array)? ?pos(ition)?( a)?|array( ?id)?")
+_NUMBER = r"\d+(\.0+)?|"
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A column, taken as the IDs."""
+
+    name: str
+    ids: pd.Index
+    rank: int
+    """How plainly its name says so: see :func:`cytowas.io.sheets.column_names.id_rank`."""
+    pairing: Pairing
+    in_part: bool = False
+
+    @cached_property
+    def found(self) -> int:
+        return len(set(self.pairing.positions) - {-1})
+
+    @property
+    def distinct(self) -> bool:
+        return self.ids[self.ids != ""].is_unique
+
+    @property
+    def numeric(self) -> bool:
+        return bool(self.ids[self.pairing.positions >= 0].str.fullmatch(_NUMBER).all())
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it is the row numbers that R, pandas or a person added."""
+        if self.rank or not self.ids.str.fullmatch(_NUMBER).all():
+            return False
+        numbers = pd.to_numeric(self.ids, errors="coerce")
+        return bool(re.fullmatch(ROW_NUMBERS, self.name) or (numbers[0] <= 2 and (np.diff(numbers) == 1).all()))
 
 
 def read_samples(source: Source, samples: pd.Index, role: str = "the sample sheet") -> pd.DataFrame:
     """The sheet's rows for the matrix's ``samples``, in the matrix's order and indexed by its names.
 
-    The ID column is the one that matches most samples. Samples on one side only are left out and
-    listed. Cells are as read: see :func:`cytowas.io.sheets.tables.typed`.
+    Cells are as read: see :func:`cytowas.io.sheets.tables.typed`.
     """
-    name = describe(source, role)
     sheet = read_table(source, role)
-    candidates = _id_candidates(sheet)
-    matches = {column: samples.get_indexer(ids) for column, ids in candidates.items()}
-    named = [column for column in candidates if not _counts_rows(column, candidates[column])]
-    if not any(np.isin(np.arange(len(samples)), matches[column]).all() for column in named):
-        matches = {column: _match_loosely(ids, samples, matches[column]) for column, ids in candidates.items()}
-    found = {column: len(set(positions[positions >= 0])) for column, positions in matches.items()}
-    # Where IDs are numbers, row numbers match them too, but by position.
-    if any(2 * found[column] > max(found.values()) and candidates[column].is_unique for column in named):
-        found = {column: found[column] for column in named}
-    best = max(found, key=found.__getitem__, default=None)
-    if best is None or not found[best]:
-        for ids in candidates.values():
-            check_sample_names(ids.unique(), name)
-        raise InputError(
-            f"No column of {name} holds the matrix's sample IDs ({listing(samples, 3)}). The sheet starts "
-            f"{listing((f'{column} = {cell}' for column, cell in sheet.head(1).T.squeeze(axis=1).items()), 4)}."
-            if len(sheet)
-            else f"{name} has no rows."
-        )
-    positions, ids = matches[best], candidates[best]
-    if rivals := [c for c in found if found[c] == found[best] and not np.array_equal(matches[c], positions)]:
-        raise InputError(
-            f"Columns {best} and {rivals[0]} of {name} both hold the matrix's sample IDs, but pair them with "
-            "different rows. Remove the one that is not the ID."
-        )
-    matched = positions >= 0
-    check_sample_names(samples[positions[matched]], name)
-    check_sample_names(ids[~matched].unique(), name)
+    positions = match_rows(sheet, samples, describe(source, role))
+    rows = np.flatnonzero(positions >= 0)
+    rows = rows[np.argsort(positions[rows])]
+    return sheet.iloc[rows].set_axis(samples[positions[rows]])
 
-    if best not in named:
-        journal.note(f"Took the unnamed column of numbers in {name} as the sample IDs: no other column matches.")
-    extra, absent = ids[~matched], samples.delete(positions[matched])
+
+def match_rows(sheet: pd.DataFrame, samples: pd.Index, name: str, whose: str = "the matrix's") -> Integers:
+    """Each row's position among the ``samples``, or -1. Samples and rows with no match are listed and counted."""
+    if sheet.empty:
+        raise InputError(f"{name} has no rows.")
+    candidates = _candidates(sheet, samples)
+    best = _choose(candidates, min(len(sheet), len(samples)), name)
+    if best is None:
+        for candidate in candidates:
+            if candidate.rank or _CHIP.fullmatch(words(candidate.name)):
+                check_sample_names(candidate.ids.unique(), name)
+        shown = sorted(candidates, key=lambda candidate: -candidate.rank)
+        raise InputError(
+            f"No column of {name} holds {whose} sample IDs ({listing(samples, 3)}). The sheet starts "
+            f"{listing((f'{candidate.name} = {candidate.ids[0]}' for candidate in shown), 4)}."
+        )
+    positions, matched = best.pairing.positions, best.pairing.positions >= 0
+    _check_one_row_each(best, candidates, samples, name)
+    check_sample_names(best.ids[~matched].unique(), name)
+
+    first = np.flatnonzero(matched)[0]
+    how = f", taking {best.ids[first]} as {samples[positions[first]]}" if best.in_part else ""
+    journal.note(f"Matched {counted(best.found, 'sample')} to {name} by its column {best.name}{how}.")
+    extra, absent = best.ids[~matched], samples.delete(positions[matched])
     journal.count("sheet_rows_without_data", len(extra))
     journal.count("samples_not_in_sheet", len(absent))
     if len(extra):
         journal.warn(f"Left out {counted(len(extra), 'row')} of {name} with no methylation data: {listing(extra)}.")
     if len(absent):
         journal.warn(f"Left out {counted(len(absent), 'sample')} with no row in {name}: {listing(absent)}.")
-    order = np.flatnonzero(matched)[np.argsort(positions[matched])]
-    return sheet.iloc[order].set_axis(samples[positions[order]])
+    return positions
 
 
-def _id_candidates(sheet: pd.DataFrame) -> dict[str, pd.Index]:
+def _candidates(sheet: pd.DataFrame, samples: pd.Index) -> list[_Candidate]:
     """Every column as text, and the ``<chip>_<position>`` names of an Illumina sheet."""
     text = {
         column: pd.Index(cells.convert_dtypes().astype(str).fillna("").str.strip()) for column, cells in sheet.items()
     }
-    chip, position = (next(filter(pattern.fullmatch, text), None) for pattern in (_CHIP, _POSITION))
-    if chip and position:
-        text[f"{chip}_{position}"] = text[chip] + "_" + text[position]
-    return text
+    ranks = {column: id_rank(column) for column in text}
+    chips, wells = ([column for column in text if kind.fullmatch(words(column))] for kind in (_CHIP, _POSITION))
+    for chip, well in ((chip, well) for chip in chips for well in wells):
+        text[joined := f"{chip} with {well}"] = text[chip].str.replace(r"\.0+$", "", regex=True) + "_" + text[well]
+        ranks[joined] = 2
+    found = [_Candidate(name, ids, ranks[name], Pairing(samples.get_indexer(ids))) for name, ids in text.items()]
+    if any(candidate.found == len(samples) and not candidate.numeric for candidate in found):
+        return found
+    found = [replace(candidate, pairing=pair_respelt(candidate.ids, samples)) for candidate in found]
+    most = min(len(sheet), len(samples))
+    if any(2 * candidate.found > most for candidate in found):
+        return found
+    return [_with_affixes(candidate, samples, most) for candidate in found]
 
 
-def _counts_rows(column: str, ids: pd.Index) -> bool:
-    return bool(re.fullmatch(ROW_NUMBERS, column)) and ids.str.isdigit().all()
+def _with_affixes(candidate: _Candidate, samples: pd.Index, most: int) -> _Candidate:
+    """The column with IDs found inside longer names, if that pairs most samples and is unlikely to be chance."""
+    ids = candidate.ids
+    # Every chip has the same positions, and R numbers unnamed columns V1, V2 and so on.
+    if 2 * ids.nunique() < most or ids.str.fullmatch(r"R\d\dC\d\d").any() or samples.str.fullmatch(r"V\d+").all():
+        return candidate
+    for names in (ids, samples):
+        # A short number or a letter is part of many names, so the column's own name must say that it is the ID.
+        for rank, short in ((2, r"[\d.]{1,2}"), (1, r"\d{1,4}|\d*\.\d+|[A-Za-z]{1,2}")):
+            if candidate.rank < rank and names.str.fullmatch(short).any():
+                return candidate
+    wider = replace(candidate, pairing=pair_contained(ids, samples, candidate.pairing.positions), in_part=True)
+    enough = 2 * wider.found > most or (wider.pairing.doubt and candidate.rank)
+    return wider if enough and wider.found > candidate.found and not candidate.pairing.doubt else candidate
 
 
-def _match_loosely(ids: pd.Index, samples: pd.Index, positions: Integers) -> Integers:
-    """Complete the exact matches: each ID's position among the samples, or -1."""
-    unmatched = np.setdiff1d(np.arange(len(samples)), positions)
-    keys, wanted = _loose(samples[unmatched]), _loose(ids)
-    if (clash := keys[keys.duplicated(keep=False)].intersection(wanted[positions < 0])).size:
+def _choose(candidates: list[_Candidate], most: int, name: str) -> _Candidate | None:
+    """The ID column, if there is one. ``most`` is the number of samples that a column could match."""
+    matching = [candidate for candidate in candidates if candidate.found]
+    by_named_id = max((candidate.found for candidate in matching if candidate.rank), default=0)
+    matching = [c for c in matching if not (c.counts_rows and 2 * by_named_id > c.found)]
+    best = max(matching, key=lambda c: (c.found, not c.pairing.doubt, c.rank, c.distinct), default=None)
+    if best is None:
+        return None
+    if rival := next((other for other in matching if _is_rival(other, best)), None):
+        first, second = (c.name for c in candidates if c is best or c is rival)
+        row = np.flatnonzero((best.pairing.positions >= 0) & (best.pairing.positions != rival.pairing.positions))[0]
         raise InputError(
-            f"The ID {ids[wanted == clash[0]][0]} could mean any of {listing(samples[unmatched][keys == clash[0]])}. "
-            "Write it as the matrix does."
+            f"Columns {first} and {second} of {name} both hold sample IDs, but pair them with different rows: one row "
+            f"has {best.name} = {best.ids[row]} and {rival.name} = {rival.ids[row]}. Remove the one that is not the ID."
         )
-    lookup = dict(zip(keys, unmatched, strict=True))
-    return np.where(positions >= 0, positions, [lookup.get(key, -1) for key in wanted]).astype(int)
+    if best.numeric and not best.rank:
+        if 2 * best.found <= most and (best.ids.str.len() < 5).all():
+            return None
+        if best.counts_rows and (unmatched := [c for c in candidates if c.rank and c.distinct and not c.found]):
+            raise InputError(
+                f"Only the row numbers of {name} ({best.name}) match the samples' names; its {unmatched[0].name} has "
+                f"{listing(unmatched[0].ids, 3)}. If those numbers are the IDs, name their column sample."
+            )
+    return best
 
 
-def _loose(ids: pd.Index) -> pd.Index:
-    """Undo changes of case; R's dots for punctuation and X before a digit; and what reading as numbers does."""
-    dotted = ids.str.normalize("NFKC").str.casefold().str.replace(r"[-\s.+/():]", ".", regex=True)
-    return dotted.str.replace(r"^x(\d)", r"\1", regex=True).str.replace(r"^0*(\d+)(?:\.0)?$", r"\1", regex=True)
+def _is_rival(other: _Candidate, best: _Candidate) -> bool:
+    """Whether another column could be the ID, and would give some sample another row."""
+    ours, theirs = best.pairing.positions, other.pairing.positions
+    differ = (ours >= 0) & (ours != theirs)
+    if not best.numeric:
+        # Text that only fails to match, as with a typing error, contradicts nothing.
+        differ &= (theirs >= 0) | np.isin(ours, theirs)
+    if not differ.any() or (other.in_part and other.pairing.doubt):
+        return False
+    if best.numeric and (other.rank >= best.rank or (other.rank and other.distinct)):
+        # However few it matches, unless it is plainly a variable with a few levels.
+        return other.rank > best.rank or other.distinct or other.ids.nunique() > max(len(other.ids) / 3, 2)
+    return 2 * other.found > best.found and (other.distinct or other.rank > best.rank)
+
+
+def _check_one_row_each(best: _Candidate, candidates: list[_Candidate], samples: pd.Index, name: str) -> None:
+    positions = pd.Index(best.pairing.positions)
+    repeated = positions[positions.duplicated() & (positions >= 0)]
+    rows = np.flatnonzero(positions == repeated[0]) if len(repeated) else np.array([], int)
+    if best.pairing.doubt and best.ids[rows].is_unique:
+        raise InputError(f"Cannot match {name} by its column {best.name}. {best.pairing.doubt}")
+    if not len(rows):
+        return
+    labels = next((c.ids[rows] for c in candidates if c.rank and c.distinct and c is not best), None)
+    if labels is None:
+        raise InputError(
+            f"{name} has more than one entry named {listing(samples[repeated.unique()])}, first in rows "
+            f"{listing(rows + 1)} under the header. Keep one row for each sample."
+        )
+    raise InputError(
+        f"In {name}, rows {listing(labels[:-1])} and {labels[-1]} {'both' if len(rows) == 2 else 'all'} point to "
+        f"{samples[repeated[0]]}. Correct their {best.name}, or keep one row for each sample."
+    )
