@@ -35,7 +35,7 @@ def store(tmp_path_factory):
     )
     betas = study.betas.mask(np.random.default_rng(0).random(study.betas.shape) < 0.01)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cytowas.io.matrices.store._TILE_VALUES", 1)
+        patch.setattr("cytowas.io.matrices.store.tiles._TILE_VALUES", 1)
         return cytowas.convert(betas, path, samples=study.samples)
 
 
