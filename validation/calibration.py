@@ -8,7 +8,6 @@ import sys
 import time
 from dataclasses import replace
 from functools import cache
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from common import print_table, random_exposure, read, score
 
 import cytowas
 from cytowas.association.analysis import associate
+from cytowas.association.corrections import NAMES
 from cytowas.association.study import Study
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.evaluation.attempts import Failure, attempt
@@ -23,7 +23,6 @@ from cytowas.evaluation.checkpoint import run_jobs
 from cytowas.evaluation.verdicts import TOLERATED
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import using
-from cytowas.options import Correct
 
 N_CPGS, N_MARKERS, NEIGHBOURS = 3000, 600, 10
 ORACLE = "true confounders"
@@ -167,7 +166,7 @@ if __name__ == "__main__":
     parser.add_argument("--studies", default=[30, 6, 2], help=f"for {QUICK}, for most, and for {SLOW}", **three)
     parser.add_argument("--real", default=[60, 21, 6], help="null exposures on each cohort, likewise", **three)
     parser.add_argument("--setting", action="append", choices=SETTINGS)
-    parser.add_argument("--correct", default=",".join([ORACLE, *get_args(Correct)]))
+    parser.add_argument("--correct", default=",".join([ORACLE, *NAMES]))
     parser.add_argument("--checkpoint", help="a file to resume from; delete it when the code changes")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()

@@ -9,22 +9,8 @@ from cytowas.errors import InputError
 Values = Literal["beta", "m", "percent"]
 Scale = Literal["beta", "m"]
 Method = Literal["auto", "houseman", "nnls", "rpc", "cbs"]
-Correct = Literal[
-    "auto",
-    "none",
-    "reference",
-    "latent",
-    "houseman",
-    "minfi",
-    "ruv",
-    "sva",
-    "sva-two-step",
-    "smartsva",
-    "refactor",
-    "reffree-ewas",
-    "reffree-cellmix",
-    "ewasher",
-]
+Correct: TypeAlias = str
+"""The name of a module in ``association/corrections``."""
 Select = Literal["auto", "anova", "minfi", "idol"]
 Normalise = Literal["noob", "raw", "illumina", "swan", "illumina-swan", "quantile"]
 Export = Literal["metal", "catalog", "betas"]
@@ -42,6 +28,11 @@ class ResourceOptions:
     threads: int | None = None
     memory: Memory = None
     scheduler: Scheduler = None
+
+
+def is_auto(value: object) -> bool:
+    """Whether an option that may also be a table, as ``panel`` may, is left at ``"auto"``."""
+    return isinstance(value, str) and value == "auto"
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:

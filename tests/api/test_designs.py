@@ -226,8 +226,8 @@ def test_exports(study, command, tmp_path):
     ("model", "options", "message"),
     [
         ("~ case", {"group": "sample"}, "no repeated measures"),
-        ("~ case", {"group": "case"}, "in the model or as --group"),
-        ("~ case + (1 | sex)", {}, "--group COLUMN"),
+        ("~ case", {"group": "case"}, "in the model or as group="),
+        ("~ case + (1 | sex)", {}, "group=COLUMN"),
         ("~ sex", {"test": "sex[F]"}, "it is the baseline"),
         ("~ sex", {"test": "sex[X] - sex[F]"}, r"Name a term \(sex\), a coefficient \(sex\[M\]\)"),
         ("~ sex", {"baseline": {"sex": "X"}}, r"not a level of sex \(F, M\)"),

@@ -4,7 +4,7 @@ from scipy import optimize, stats
 
 from cytowas.association.corrections.reffree_cellmix.unit_box import solve_in_unit_box
 from cytowas.association.corrections.sva.local_fdr import local_fdr
-from cytowas.association.shuffling import shuffle_rows
+from cytowas.association.published_factors.shuffling import shuffle_rows
 from cytowas.evaluation.pseudo_exposure import draw_pseudo_exposure
 from cytowas.numerics.eigen import leading_vectors
 

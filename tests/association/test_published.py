@@ -141,7 +141,7 @@ def test_own_tests_of_m_values_give_differences_in_beta(confounded):
 
 def test_refactor_takes_its_filter_as_a_percentile_and_refuses_one_that_leaves_nothing(study):
     assert "500 of 1,425 variable" in run(study, "refactor", settings={"min-sd": "5%"}).correction
-    with pytest.raises(InputError, match="min-sd=5%"):
+    with pytest.raises(InputError, match=r"settings=.'min-sd': '5%'"):
         run(study, "refactor", settings={"min-sd": 0.4})
 
 
@@ -183,11 +183,11 @@ def test_controls_may_be_a_plain_list_in_a_file(study, tmp_path, command):
         ("ruv", {"settings": {"ruv": 3}}, "give 2 or 4"),
         ("sva", {"settings": {"count": "leek"}}, "permutation, random-matrix"),
         ("ruv", {"controls": ["cg00000001"]}, "at least 20"),
-        ("sva", {"controls": ["cg00000001"]}, "--controls applies to ruv"),
-        ("auto", {"sorted": "folder"}, "--sorted applies to"),
+        ("sva", {"controls": ["cg00000001"]}, "controls= applies to ruv"),
+        ("auto", {"sorted": "folder"}, "sorted= applies to"),
         ("minfi", {"sorted": "folder", "panel": "blood6-450k"}, "one of them"),
-        ("houseman", {"factors": 2}, "no latent factors"),
-        ("houseman", {"method": "rpc"}, "own estimator"),
+        ("houseman", {"factors": 2}, "factors= applies to .*, not to houseman"),
+        ("houseman", {"method": "rpc"}, "method= applies to .*, not to houseman"),
         ("reffree-cellmix", {"factors": 0}, "at least 1"),
     ],
 )

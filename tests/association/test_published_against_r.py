@@ -22,7 +22,6 @@ from cytowas.association.corrections.reffree_cellmix.factorisation import (
 from cytowas.association.corrections.reffree_ewas.projection import Projection
 from cytowas.association.corrections.sva.local_fdr import local_fdr
 from cytowas.association.corrections.sva.surrogates import following, reweighted
-from cytowas.association.settings import Settings
 from cytowas.association.study import Study
 from cytowas.design.formula import build_design
 from cytowas.inference.linear import fit_linear
@@ -106,7 +105,7 @@ def test_numbers_of_factors(r, blood):
 
 @pytest.mark.parametrize(("name", "residualise"), [("plain", "none"), ("age", "covariates")])
 def test_refactor(r, run, blood, name, residualise):
-    matrix = refactor.standardised(replace(blood, settings=Settings(residualise=residualise)))
+    matrix = refactor.standardised(replace(blood, settings={"residualise": residualise}))
     assert matrix.cpgs[refactor.ranking(matrix, 5)].tolist() == r(f"refactor_{name}_ranking")["cpg"].tolist()
     result = run(correct="refactor", factors=5, scale="m", settings={"markers": 200, "residualise": residualise})
     close_up_to_sign(result.covariates, r(f"refactor_{name}_components").filter(like="rc"))

@@ -79,7 +79,7 @@ def test_an_empty_result_is_an_error(tmp_path):
     (tmp_path / "a.cov").write_text(coverage(STRANDS))
     with pytest.raises(InputError, match="the most is 10"):
         read_betas(tmp_path, annotation=SITES, min_depth=30)
-    with pytest.raises(InputError, match="Pass --annotation"):
+    with pytest.raises(InputError, match="Pass annotation="):
         cytowas.deconvolve(tmp_path)
 
 

@@ -161,7 +161,7 @@ def test_the_batch_check_is_an_analysis_of_variance_of_the_counted_components():
 
 def test_an_exposure_without_a_model_is_refused():
     values, _, sheet = simulate()
-    with pytest.raises(InputError, match="pass --model '~ case'"):
+    with pytest.raises(InputError, match="pass model='~ case'"):
         run(values, sheet, model=None, test="case")
 
 

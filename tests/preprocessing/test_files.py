@@ -127,7 +127,7 @@ def test_a_wrong_manifest_is_named(arrays, tmp_path):
     arrays.manifest.write_text(arrays.manifest.read_text().partition("[Controls]")[0])
     with pytest.raises(InputError, match=r"manifest.csv lists no negative controls"):
         arrays.preprocess()
-    with pytest.raises(InputError, match=r"fits no known array.*--manifest"):
+    with pytest.raises(InputError, match=r"fits no known array.*manifest="):
         arrays.preprocess(manifest=None)
 
 
@@ -198,6 +198,6 @@ def test_a_failed_download_gives_the_manual_route_and_caches_nothing(arrays, ser
         arrays.write_manifest()
         with zipfile.ZipFile(served[0], "w") as archive:
             archive.write(arrays.manifest, "other.csv")
-    with pytest.raises(InputError, match=r"127.0.0.1.*--manifest"):
+    with pytest.raises(InputError, match=r"127.0.0.1.*manifest="):
         arrays.preprocess(manifest=None)
     assert not list((tmp_path / "cache").iterdir())

@@ -103,7 +103,7 @@ def test_an_empty_well_costs_only_itself(arrays, write_idat, normalise):
 
 def test_a_study_of_failures_is_refused_with_the_remedy(arrays):
     arrays.scan(0, gain=0)
-    with pytest.raises(InputError, match=r"Every sample fails.*--no-filter"):
+    with pytest.raises(InputError, match=r"Every sample fails.*filter=False"):
         arrays.preprocess(arrays.sheet.head(1))
 
 
@@ -214,7 +214,7 @@ def test_a_relative_path_gives_the_same_result(arrays, normalise, monkeypatch):
 
 @pytest.mark.parametrize("options", [{"mask": ["cg00000009"]}, {"probe_failures": 0.0}])
 def test_rules_for_dropping_probes_contradict_no_filter(arrays, options):
-    with pytest.raises(InputError, match="--no-filter drops no probe"):
+    with pytest.raises(InputError, match="filter=False drops no probe"):
         arrays.preprocess(filter=False, **options)
 
 

@@ -110,8 +110,8 @@ def test_the_command_labels_simulated_arrays_and_mixes_given_fractions(command, 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"mixtures": None}, "both --sorted and --mixtures"),
-        ({"truth": None}, "needs --truth"),
+        ({"mixtures": None}, "both sorted= and mixtures="),
+        ({"truth": None}, "needs truth="),
         ({"train": "absent"}, r"AdultMixed \(6\)"),
         ({"per_group": [3]}, "per_group is 3"),
         ({"dissimilarity": [0.9]}, "dissimilarity is 0.9"),

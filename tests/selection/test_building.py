@@ -154,7 +154,7 @@ def test_the_result_does_not_depend_on_threads(built, cells):
     [
         ({"select": "best"}, "choose from"),
         ({"size": 3}, "more than 4"),
-        ({"select": "anova", "size": [50, 60]}, "one --size"),
+        ({"select": "anova", "size": [50, 60]}, "one size="),
         ({"select": "idol", "size": 5000}, "cannot be drawn"),
         ({"folds": 1}, "at least 2"),
         ({"delta": 2}, "between 0 and 1"),

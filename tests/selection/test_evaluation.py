@@ -139,5 +139,5 @@ def test_the_command_writes_what_its_inputs_allow(study, tmp_path, command):
 
 
 def test_validation_sets_need_measured_fractions():
-    with pytest.raises(InputError, match=r"--by .* needs --truth"):
+    with pytest.raises(InputError, match=r"by= .* needs truth="):
         cytowas.evaluate_panel(["blood6-450k", "blood6-epic"], by="cohort")

@@ -150,9 +150,9 @@ def test_mistakes_are_explained(genes, gmt, tmp_path):
     hits = random_cpgs(genes, 50)
     (tmp_path / "bad.gmt").write_text("a,b,c\n")
     for source, options, message in (
-        (hits, {"annotation": None}, "Pass --annotation"),
+        (hits, {"annotation": None}, "Pass annotation="),
         (genes.assign(fdr=0.01), {"annotation": None}, "all tested CpGs"),
-        (genes.assign(fdr=0.5), {}, "no hits.*--top"),
+        (genes.assign(fdr=0.5), {}, "no hits.*top="),
         (["cg99999999"], {}, "None of the 1 hit"),
         (hits, {"universe": hits}, "Every tested CpG is a hit"),
         (hits, {"min_size": 51}, "the largest has 50"),

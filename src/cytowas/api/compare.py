@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from cytowas.api.result import Result, current_run, keywords_of, verb
-from cytowas.association.inputs import read_study, require_one_coefficient
+from cytowas.association.corrections import Name
+from cytowas.association.inputs import Inputs, Request, require_one_coefficient
 from cytowas.association.options import CompareOptions
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.comparison import Comparison, compare_corrections
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
-from cytowas.options import Correct, check_choices, check_count
+from cytowas.options import check_choices, check_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -141,12 +142,12 @@ def compare(options: CompareOptions) -> CompareResult:
     InputError
         If the input cannot be used, or no correction can run.
     """
-    names, against, rounds = list(check_choices("correct", options.correct, Correct)), options.against, options.rounds
+    names, against, rounds = list(check_choices("correct", options.correct, Name)), options.against, options.rounds
     if not names:
         raise InputError("Name at least one correction.")
     if against is not None and against not in names:
-        raise InputError(f"against is {against!r}, which is not among the corrections: {listing(names, 20)}.")
+        raise InputError(f"against is {against!r}; choose another: it is not among {listing(names, 20)}.")
     check_count("rounds", rounds or None, _FEWEST_ROUNDS)
-    study = read_study(names, options, options)
+    study = Request.parse(options, names).study(Inputs.read(options))
     require_one_coefficient(study.design, "compare")
     return CompareResult(current_run(), compare_corrections(study, names, against, rounds))

@@ -10,22 +10,19 @@ from cytowas.api.result import Result, current_run, keywords_of, verb
 from cytowas.association import exports
 from cytowas.association.analysis import FDR, Analysis, analyse
 from cytowas.association.cell_specific import CellSpecific, cell_specific_effects
-from cytowas.association.inputs import read_study, require_one_coefficient
-from cytowas.association.needs import require_room
-from cytowas.association.options import EwasOptions
-from cytowas.association.settings import FOR_ANY_DESIGN, check_used
+from cytowas.association.corrections import declared
+from cytowas.association.inputs import Inputs, Request
+from cytowas.association.options import AnalysisOptions, EwasOptions
 from cytowas.association.study import Study
 from cytowas.errors import InputError
 from cytowas.inference.empirical_null import EmpiricalNull
 from cytowas.io.annotation.positions import build_of
-from cytowas.options import Export, check_choices
+from cytowas.options import Export
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from cytowas.report.page import Page
-
-_USUAL_CELL_TYPES = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -250,18 +247,16 @@ def ewas(options: EwasOptions) -> EwasResult:
     InputError
         If the input cannot be used or the model cannot be fitted.
     """
-    correct, wanted = options.correct, check_choices("export", options.export, Export)
+    request = Request.parse(options, [options.correct])
+    return analysed(request.study(Inputs.read(options)), options)
+
+
+def analysed(study: Study, options: AnalysisOptions) -> EwasResult:
+    """Run one analysis, inside a verb."""
+    analysis, within = analyse(study, options.correct), None
     if options.cell_specific:
-        check_used("--cell-specific", FOR_ANY_DESIGN, [correct])
-    study = read_study([correct], options, options)
-    if {"metal", "catalog"} & set(wanted):
-        require_one_coefficient(study.design, "an export for meta-analysis")
-    if options.cell_specific:
-        require_one_coefficient(study.design, "--cell-specific")
-        require_room(study.matrix.shape, study.design.columns.shape[1], [correct], _USUAL_CELL_TYPES)
-    analysis, within = analyse(study, correct), None
-    if options.cell_specific:
-        within = cell_specific_effects(study, analysis, with_factors=correct in ("auto", "latent"))
+        within = cell_specific_effects(study, analysis, with_factors="factors" in declared(options.correct).options)
         adjustment = replace(analysis.adjustment, composition=within.composition)
         analysis = replace(analysis, adjustment=adjustment, methods=(*analysis.methods, *within.methods))
-    return EwasResult(current_run(), study, analysis, within, wanted)
+    # A fresh copy of the study lets go of the matrices that it cached.
+    return EwasResult(current_run(), replace(study), analysis, within, options.exports)

@@ -10,7 +10,10 @@ import pandas as pd
 from cytowas import defaults, journal
 from cytowas.api.evaluate_panel import load_panels
 from cytowas.api.result import Result, current_run, verb
-from cytowas.association.needs import require_room
+from cytowas.association.corrections import Name
+from cytowas.association.memory import require_room
+from cytowas.association.option_checks import check_options
+from cytowas.association.options import StudyOptions
 from cytowas.association.study import Study
 from cytowas.deconvolution.catalogue import PanelSource
 from cytowas.design.formula import build_design
@@ -22,7 +25,7 @@ from cytowas.io import Source
 from cytowas.io.matrices.betas import read_betas
 from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.options import Correct, Memory, Scheduler, Values, check_choices
+from cytowas.options import Memory, Scheduler, Values, check_choices, is_auto
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,7 +101,7 @@ def power(
     alpha: float = defaults.ALPHA,
     tests: int | None = None,
     price: float = defaults.PRICE,
-    correct: str | Sequence[Correct] = defaults.POWER_CORRECTIONS,
+    correct: str | Sequence[Name] = defaults.POWER_CORRECTIONS,
     panel: PanelSource | list[PanelSource] = defaults.PANEL,
     values: Values = defaults.VALUES,
     seed: int = defaults.SEED,
@@ -125,6 +128,8 @@ def power(
     correct, panel
         The corrections. With a list of panels, each that uses a panel runs with each.
     """
+    if isinstance(panel, list | tuple) and len(panel) == 1:
+        panel = panel[0]
     if (betas is None) == (sd is None) or (betas is None and (samples is not None or model is not None)):
         raise InputError("Give either a cohort's BETAS, with --samples and --model if you like, or else --sd.")
     if samples is not None and model is None:
@@ -132,13 +137,16 @@ def power(
     differences = tuple(np.unique(np.asarray(difference, float)).tolist())
     goal = Goal(differences, power, alpha, _ARRAY_TESTS if tests is None else tests, price)
     if sd is not None:
+        if not is_auto(panel) or (correct, values) != (defaults.POWER_CORRECTIONS, defaults.VALUES):
+            raise InputError("--panel, --correct and --values apply to a cohort's BETAS, not to a given --sd.")
         if not 0 < sd <= 0.5:
             raise InputError(f"sd is {sd}; give the SD of beta values, above 0 and at most 0.5.")
         return PowerResult(current_run(), sample_sizes(pd.DataFrame({"given SD": [sd]}), goal), goal, None, None)
 
-    if not (names := check_choices("correct", correct, Correct)):
+    if not (names := check_choices("correct", correct, Name)):
         raise InputError("Name at least one correction.")
-    panels = [] if isinstance(panel, str | tuple) and panel in ("auto", ("auto",)) else load_panels(panel)
+    panels = [] if is_auto(panel) else load_panels(panel)
+    check_options(StudyOptions(panel=panels[0] if panels else defaults.PANEL), names)
     matrix = read_betas(betas, values=values)
     design = _random_groups(matrix, seed) if model is None else _design(matrix, samples, model)
     require_room(matrix.shape, design.columns.shape[1], names)
@@ -148,7 +156,7 @@ def power(
     study = Study(
         matrix.select_samples(design.samples),
         design,
-        panel=panels[0] if panels else "auto",
+        panel=panels[0] if panels else defaults.PANEL,
         p_values="limma",
         seed=seed,
     )

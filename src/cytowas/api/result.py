@@ -19,6 +19,7 @@ from cytowas.io import as_path
 from cytowas.io.output import output_folder, write_csv
 from cytowas.journal import Journal, recording
 from cytowas.matrix.resources import require_memory, using
+from cytowas.option_names import known_keywords
 from cytowas.options import check_count
 
 if TYPE_CHECKING:
@@ -59,8 +60,9 @@ def verb(command: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             call = signature(function).bind(*args, **kwargs)
             call.apply_defaults()
             given = call.arguments
-            check_count("seed", given.get("seed"), 0)
-            with recording() as journal, using(given.get("threads"), given.get("memory"), given.get("scheduler")):
+            resources = using(given.get("threads"), given.get("memory"), given.get("scheduler"))
+            with known_keywords(call.signature.parameters), recording() as journal, resources:
+                check_count("seed", given.get("seed"), 0)
                 require_memory(0, f"Even with no data, {command}")
                 token = _running.set(Run(command, {k: _plain(v) for k, v in given.items()}, _inputs(given), journal))
                 try:

@@ -1,26 +1,23 @@
-"""Turns the arguments of ``ewas`` and ``compare`` into a study."""
+"""From options to a study, in three steps: check a request, read the inputs, and build the study from both.
+
+Inputs that were read once serve any number of requests.
+"""
 
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any, get_args
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.association.needs import require_room
-from cytowas.association.options import DataOptions, FitOptions, StudyOptions
-from cytowas.association.settings import (
-    FOR_ANY_DESIGN,
-    WITH_OWN_TESTS,
-    WITH_SORTED,
-    WITHOUT_FACTORS,
-    Settings,
-    check_used,
-)
+from cytowas.association.corrections import declared
+from cytowas.association.memory import require_room
+from cytowas.association.option_checks import check_options
+from cytowas.association.options import AnalysisOptions, DataOptions, FitOptions, StudyOptions, Subset
 from cytowas.association.study import Study
 from cytowas.deconvolution.accuracy import read_truth
-from cytowas.deconvolution.catalogue import candidates
+from cytowas.deconvolution.catalogue import load_panel
 from cytowas.design.formula import build_design
 from cytowas.design.model_matrix import Design
 from cytowas.design.subset import select_samples
@@ -34,85 +31,131 @@ from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.io.sheets.tables import read_table
 from cytowas.io.text.delimited import is_number
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.options import Correct, Method, PValues, Scale, check_choice, check_count
-from cytowas.selection.purified import read_purified
+from cytowas.options import Correct, is_auto
+from cytowas.selection.purified import Purified, read_purified
 
-_MOST_WINSORISED = 0.25
 _GLANCE = 50
+_USUAL_CELL_TYPES = 12
 
 
-def read_study(corrections: Sequence[Correct], data: DataOptions, options: StudyOptions) -> Study:
-    """Check the options against the ``corrections`` that will run, and read the inputs."""
-    panel = options.panel
-    for name in corrections:
-        check_choice("correct", name, Correct)
-    if not (isinstance(options.model, str) and options.model):
-        raise InputError('Give the model as a formula, such as model="~ case + age".')
-    check_choice("method", options.method, Method)
-    check_choice("scale", options.scale, Scale)
-    check_choice("p_values", options.p_values, PValues)
-    check_count("factors", options.factors, 0)
-    if options.factors and set(corrections) <= set(WITHOUT_FACTORS):
-        raise InputError(
-            f"The correction {corrections[0]} uses no latent factors, so it cannot take --factors {options.factors}."
-        )
-    if options.method != "auto" and set(corrections) <= {"houseman", "minfi"}:
-        raise InputError(
-            f"{corrections[0]} has its own estimator. For --method {options.method}, use --correct reference."
-        )
-    if options.sorted is not None:
-        check_used("--sorted", WITH_SORTED, corrections)
-        if not (isinstance(panel, str) and panel == "auto") and set(corrections) <= set(WITH_SORTED):
-            raise InputError(f"{corrections[0]} takes its markers from --sorted or from --panel. Give one of them.")
-    if options.controls is not None:
-        check_used("--controls", ["ruv"], corrections)
-    if not 0 <= options.winsorise <= _MOST_WINSORISED:
-        raise InputError(
-            f"winsorise is {options.winsorise}; give the share to clip on each side, at most {_MOST_WINSORISED}."
-        )
-    if options.robust:
-        check_used("--robust", [name for name in get_args(Correct) if name not in WITH_OWN_TESTS], corrections)
-    if options.group is not None:
-        check_used("--group", FOR_ANY_DESIGN, corrections)
-    if options.fractions is not None:
-        check_used("--fractions", ["auto", "reference", "latent", "none"], corrections)
-        if options.method != "auto" or not (isinstance(panel, str) and panel == "auto"):
-            raise InputError("With --fractions nothing is estimated, so leave out --panel and --method.")
-    chosen = Settings.parse(options.settings or {}, corrections)
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The methylation values and their sample sheet."""
 
-    # The small inputs come first, so that a mistake in them does not wait for a large file.
-    try:
-        panel = panels[0] if len(panels := candidates(panel)) == 1 else panel
-    except DownloadError:
-        # In a comparison, this is the failure only of the corrections that need the panel.
-        if len(corrections) == 1:
-            raise
-    given = None if data.samples is None else read_table(data.samples, "the sample sheet")
-    control_names = (
-        None if options.controls is None else base_names(read_cpg_table(options.controls, "the control CpGs").index)
-    )
-    matrix = read_betas(data.betas, values=data.values, annotation=data.annotation, min_depth=data.min_depth)
-    sheet = sheet_for(matrix, given, describe(data.samples, "the sample sheet"))
-    sheet = sheet.drop(_empty_samples(matrix.select_samples(sheet.index)))
-    sheet = sheet if options.subset is None else select_samples(sheet, options.subset)
-    design = build_design(options.model, sheet, options.test, baseline=options.baseline, group=options.group)
-    if single := [name for name in corrections if name not in FOR_ANY_DESIGN]:
-        require_one_coefficient(design, listing(single, 20))
-    require_room((len(matrix.cpgs), len(design.samples)), design.columns.shape[1], corrections)
-    jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
-    journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
-    fit: dict[str, Any] = {field.name: getattr(options, field.name) for field in fields(FitOptions)} | {"panel": panel}
-    return Study(
-        matrix.select_samples(design.samples),
-        design,
-        **fit,
-        purified=None if options.sorted is None else read_purified(options.sorted),
-        controls=control_names,
-        settings=chosen,
-        fractions=None
-        if options.fractions is None
-        else _read_fractions(options.fractions, matrix.samples).reindex(design.samples),
-    )
+    matrix: BlockMatrix
+    sheet: pd.DataFrame
+    """Indexed by sample: those that have both a row and values."""
+    given: pd.DataFrame | None = None
+    """The user's own sheet, with its rows in their order and under their labels."""
+
+    @classmethod
+    def read(cls, options: DataOptions) -> Self:
+        """The sheet comes first, so that a mistake in it does not wait for a large file."""
+        samples = options.samples
+        table = None if samples is None else read_table(samples, "the sample sheet")
+        matrix = read_betas(
+            options.betas, values=options.values, annotation=options.annotation, min_depth=options.min_depth
+        )
+        sheet = sheet_for(matrix, table, describe(samples, "the sample sheet"))
+        sheet = sheet.drop(_empty_samples(matrix.select_samples(sheet.index)))
+        return cls(matrix, sheet, samples if isinstance(samples, pd.DataFrame) else table)
+
+    def rows_in(self, subset: Subset | None) -> pd.DataFrame:
+        """The sheet's rows for a condition, a boolean mask or a list of sample IDs."""
+        if subset is None or isinstance(subset, str):
+            return self.sheet if subset is None else select_samples(self.sheet, subset)
+        chosen = subset if isinstance(subset, pd.Series) else pd.Series(list(subset))
+        if pd.api.types.infer_dtype(chosen) == "boolean":
+            names = self._masked(chosen.fillna(False).astype(bool), labelled=chosen is subset)
+        elif len(unknown := (names := pd.Index(chosen.astype(str))).difference(self.matrix.samples)):
+            raise InputError(f"--subset names {listing(unknown)}, not among the samples ({listing(self.sheet.index)}).")
+        if not (kept := self.sheet.index.isin(names)).any():
+            raise InputError("No sample is in the subset.")
+        journal.count("samples_outside_subset", (~kept).sum())
+        journal.note(f"Kept the {kept.sum():,} of {len(kept):,} samples in the subset.")
+        return self.sheet[kept]
+
+    def _masked(self, mask: pd.Series, labelled: bool) -> pd.Index:
+        """The samples that a mask selects: by its labels, or else by position in the sheet or the matrix."""
+        readings = []
+        if self.given is not None and (
+            mask.index.equals(self.given.index) if labelled else len(mask) == len(self.given)
+        ):
+            with journal.recording(logged=False):
+                marked = sheet_for(self.matrix, self.given.assign(in_subset=mask.to_numpy()))
+            readings.append(marked.index[marked["in_subset"].astype(bool)])
+        elif labelled and self.sheet.index.isin(mask.index.astype(str)).all():
+            readings.append(mask.index[mask].astype(str))
+        if not labelled and len(mask) == len(self.matrix.samples):
+            readings.append(self.matrix.samples[mask])
+        if not readings or set(readings[0]) != set(readings[-1]):
+            raise InputError(
+                "Cannot tell which samples the mask in --subset stands for. Give a Series with the sample sheet's "
+                "own index or with every sample ID as its index, or a list of sample IDs."
+            )
+        return readings[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A study's options, checked against the ``corrections`` that will run, with the small files that they name."""
+
+    options: StudyOptions
+    corrections: Sequence[Correct]
+    fractions_first: bool
+    purified: Purified | None
+    controls: pd.Index | None
+
+    @classmethod
+    def parse(cls, options: StudyOptions, corrections: Sequence[Correct]) -> Self:
+        """Refuse all that can be refused without the matrix."""
+        if not (isinstance(options.model, str) and options.model):
+            raise InputError('Give the model as a formula, such as --model "~ case + age".')
+        fractions_first, panel, controls = check_options(options, corrections), options.panel, options.controls
+        try:
+            panel = panel if is_auto(panel) else load_panel(panel)
+        except DownloadError:
+            # In a comparison, this is the failure only of the corrections that need the panel.
+            if len(corrections) == 1:
+                raise
+        with journal.counts_under("sorted"):
+            purified = None if options.sorted is None else read_purified(options.sorted)
+        names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
+        return cls(replace(options, panel=panel), corrections, fractions_first, purified, names)
+
+    def study(self, inputs: Inputs) -> Study:
+        """Build the model on the inputs, without a pass over the matrix."""
+        options, matrix = self.options, inputs.matrix
+        test = options.test if options.test is None or isinstance(options.test, str) else ", ".join(options.test)
+        sheet = inputs.rows_in(options.subset)
+        design = build_design(options.model, sheet, test, baseline=options.baseline, group=options.group)
+        self._check_design(design, len(matrix.cpgs))
+        jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
+        journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
+        with journal.counts_under("fractions"):
+            fractions = None if options.fractions is None else _read_fractions(options.fractions, matrix.samples)
+        as_given: dict[str, Any] = {field.name: getattr(options, field.name) for field in fields(FitOptions)}
+        return Study(
+            matrix.select_samples(design.samples),
+            design,
+            **as_given,
+            purified=self.purified,
+            controls=self.controls,
+            fractions=None if fractions is None else fractions.reindex(design.samples),
+            fractions_first=self.fractions_first,
+        )
+
+    def _check_design(self, design: Design, n_cpgs: int) -> None:
+        options, n_extra_results = self.options, 0
+        if single := [name for name in self.corrections if not declared(name).joint_tests]:
+            require_one_coefficient(design, listing(single, 20))
+        if isinstance(options, AnalysisOptions):
+            if {"metal", "catalog"} & set(options.exports):
+                require_one_coefficient(design, "an export for meta-analysis")
+            if options.cell_specific:
+                require_one_coefficient(design, "--cell-specific")
+                n_extra_results = _USUAL_CELL_TYPES
+        require_room((n_cpgs, len(design.samples)), design.columns.shape[1], self.corrections, n_extra_results)
 
 
 def require_one_coefficient(design: Design, user: str) -> None:
@@ -125,7 +168,7 @@ def require_one_coefficient(design: Design, user: str) -> None:
 
 
 def _empty_samples(matrix: BlockMatrix) -> pd.Index:
-    """The samples with no value at all. A glance clears most studies without a pass over the matrix."""
+    """The samples with no value at all. In most studies, a few rows show that there is none."""
     empty = matrix.samples
     for rows in (matrix.thinned(_GLANCE), matrix):
         if len(empty):

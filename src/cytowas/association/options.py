@@ -4,29 +4,43 @@ A field here is a keyword of the verb and, with its line in ``cli/ewas.py``, a f
 :func:`cytowas.ewas` documents them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from cytowas import defaults
-from cytowas.options import Correct, Export, Method, PValues, ResourceOptions, Scale, Values
+from cytowas.association.corrections import Name
+from cytowas.errors import InputError
+from cytowas.options import (
+    Export,
+    Method,
+    PValues,
+    ResourceOptions,
+    Scale,
+    Values,
+    check_choice,
+    check_choices,
+    check_count,
+)
 
 if TYPE_CHECKING:
     from cytowas.deconvolution.catalogue import PanelSource
     from cytowas.io import Source
+
+Subset: TypeAlias = str | Collection[bool] | Collection[str]
+"""A condition on the sheet's columns, a boolean mask, or sample IDs."""
+_MOST_WINSORISED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class DataOptions:
     """What is read once, however many models are fitted to it."""
 
-    betas: Source
-    samples: Source | None = None
+    betas: "Source"
+    samples: "Source | None" = None
     _: KW_ONLY
     values: Values = defaults.VALUES
-    annotation: Source | None = None
+    annotation: "Source | None" = None
     min_depth: int = defaults.MIN_DEPTH
 
 
@@ -36,12 +50,28 @@ class FitOptions:
 
     robust: bool = False
     winsorise: float = 0.0
-    panel: PanelSource = defaults.PANEL
+    panel: "PanelSource" = defaults.PANEL
     method: Method = defaults.ESTIMATOR
     factors: int | None = None
     scale: Scale = "beta"
     p_values: PValues = "auto"
+    settings: Mapping[str, object] | None = None
     seed: int = defaults.SEED
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, Method)
+        check_choice("scale", self.scale, Scale)
+        check_choice("p_values", self.p_values, PValues)
+        check_count("factors", self.factors, 0)
+        if not 0 <= self.winsorise <= _MOST_WINSORISED:
+            raise InputError(
+                f"winsorise is {self.winsorise}; give the share to clip on each side, from 0 to {_MOST_WINSORISED}."
+            )
+
+    @property
+    def setting_values(self) -> dict[str, object]:
+        """The settings under their declared names: ``min_sd`` is ``min-sd``."""
+        return {str(name).replace("_", "-"): value for name, value in (self.settings or {}).items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +80,31 @@ class StudyOptions(FitOptions):
 
     model: str = ""
     _: KW_ONLY
-    test: str | None = None
+    test: str | Sequence[str] | None = None
     baseline: Mapping[str, object] | None = None
-    subset: str | None = None
+    subset: Subset | None = None
     group: str | None = None
-    fractions: Source | None = None
-    sorted: Source | None = None
-    controls: Source | Collection[str] | None = None
-    settings: Mapping[str, object] | None = None
+    fractions: "Source | None" = None
+    sorted: "Source | None" = None
+    controls: "Source | Collection[str] | None" = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AnalysisOptions(StudyOptions):
     """One analysis of data that are already read."""
 
-    correct: Correct = "auto"
+    correct: Name = "auto"
     cell_specific: bool = False
     export: str | Sequence[Export] = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("correct", self.correct, Name)
+        check_choices("export", self.export, Export)
+
+    @property
+    def exports(self) -> tuple[Export, ...]:
+        return check_choices("export", self.export, Export)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +116,8 @@ class EwasOptions(ResourceOptions, AnalysisOptions, DataOptions):
 class CompareOptions(ResourceOptions, StudyOptions, DataOptions):
     """The arguments of :func:`cytowas.compare`."""
 
-    correct: str | Sequence[Correct] = "none,auto,houseman,minfi,ruv,sva,refactor,reffree-ewas,reffree-cellmix,ewasher"
-    against: Correct | None = None
+    correct: str | Sequence[Name] = "none,auto,houseman,minfi,ruv,sva,refactor,reffree-ewas,reffree-cellmix,ewasher"
+    against: Name | None = None
     rounds: int = 10
     # Not offered: the check permutes independent samples, and fits them by least squares.
     group: None = field(default=None, init=False)

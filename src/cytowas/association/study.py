@@ -6,8 +6,7 @@ from functools import cached_property, partial
 import pandas as pd
 
 from cytowas.association.options import FitOptions
-from cytowas.association.settings import Settings
-from cytowas.association.variation import Variation
+from cytowas.association.published_factors.variation import Variation
 from cytowas.deconvolution.composition import Composition
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.inference.linear import Tests
@@ -29,9 +28,10 @@ class Study(FitOptions):
     purified: Purified | None = None
     controls: pd.Index | None = None
     """The base names of RUV's control CpGs."""
-    settings: Settings = field(default_factory=Settings)
     fractions: pd.DataFrame | None = None
     """The user's own cell fractions, samples × types, in place of estimated ones."""
+    fractions_first: bool = False
+    """Whether the cell fractions enter the model before a correction that would not use them itself."""
 
     @cached_property
     def betas(self) -> BlockMatrix:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import cytowas
-from cytowas import options
+from cytowas.association import corrections
 from cytowas.association.options import CompareOptions
 from cytowas.cli import ewas, shared
 from cytowas.cli.terminal import say
@@ -14,11 +14,13 @@ _FLAGS = {
     "correct": Annotated[
         str,
         typer.Option(
-            metavar="A,B", show_default=False, help="By default none, auto and the eight of Kaushal et al. 2017."
+            metavar="A,B",
+            show_default=False,
+            help=f"Any of {', '.join(corrections.NAMES)}; by default none, auto and the eight of Kaushal et al. 2017.",
         ),
     ],
     "against": Annotated[
-        options.Correct | None, typer.Option(metavar="NAME", help="The correction to overlap with; by default sva.")
+        corrections.Name | None, typer.Option(metavar="NAME", help="The correction to overlap with; by default sva.")
     ],
     "rounds": Annotated[int, typer.Option(min=0, metavar="N", help="Of the check on your data: 3 or more, or 0.")],
 }

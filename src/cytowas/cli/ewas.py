@@ -7,6 +7,7 @@ import typer
 
 import cytowas
 from cytowas import options
+from cytowas.association import corrections
 from cytowas.association.options import EwasOptions
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
@@ -16,7 +17,11 @@ Model = Annotated[str, typer.Option(metavar="FORMULA", help='The model, as in "~
 FLAGS = {
     "samples": Samples,
     "test": Annotated[
-        str | None, typer.Option(metavar="TERM", help="A term, coefficient or contrast; by default the first term.")
+        list[str] | None,
+        typer.Option(
+            metavar="TERM",
+            help="A term, coefficient or contrast; by default the first term. Several are tested jointly.",
+        ),
     ],
     "baseline": Annotated[list[str] | None, typer.Option(metavar="COLUMN=LEVEL", help="A factor's baseline level.")],
     "subset": Annotated[
@@ -28,7 +33,7 @@ FLAGS = {
     "robust": Annotated[bool, typer.Option("--robust", help="Down-weight outliers by Huber's regression.")],
     "winsorise": Annotated[float, typer.Option(metavar="SHARE", help="Clip this share of each CpG on either side.")],
     "cell_specific": Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects in each cell type.")],
-    "correct": Annotated[options.Correct, typer.Option(help="The correction for cell composition.")],
+    "correct": Annotated[corrections.Name, typer.Option(help="The correction for cell composition.")],
     "panel": shared.Panel,
     "method": shared.Method,
     "fractions": Annotated[Path | None, typer.Option(metavar="FILE", help="Your own cell fractions, samples × types.")],

@@ -9,6 +9,7 @@ from typing import Any
 
 from cytowas import progress
 from cytowas.journal import logger
+from cytowas.option_names import in_command
 
 
 class _Messages(logging.Handler):
@@ -23,14 +24,16 @@ def say(text: str) -> None:
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """Show the run's notes and, on a terminal, its progress."""
+    """Show the run's notes, with options as flags, and, on a terminal, its progress."""
     handler, level = _Messages(), logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     token = progress.display.set(_bar if sys.stderr.isatty() else None)
+    naming = in_command.set(True)
     try:
         yield
     finally:
+        in_command.reset(naming)
         progress.display.reset(token)
         logger.removeHandler(handler)
         logger.setLevel(level)

@@ -17,6 +17,7 @@ from cytowas.io import Source, as_path, describe
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.matrices.betas import read_betas
 from cytowas.methods import Citation
+from cytowas.options import is_auto
 
 
 @runtime_checkable
@@ -69,7 +70,7 @@ def load_panel(panel: PanelSource) -> Panel:
 
 def candidates(panel: PanelSource) -> list[Panel]:
     """The panels that an option may resolve to. ``auto`` never depends on a network or a cache."""
-    if isinstance(panel, str) and panel == "auto":
+    if is_auto(panel):
         return [_embedded("blood6-450k"), _embedded("blood6-epic")]
     return [load_panel(panel)]
 

@@ -1,7 +1,5 @@
 """Runs corrections side by side, so that the failure of one is a result and the others go on."""
 
-import logging
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from cytowas.association.analysis import Association, associate_adjusted
 from cytowas.association.corrections import apply_correction
 from cytowas.association.study import Adjustment, Study
 from cytowas.errors import InputError
+from cytowas.option_names import as_written
 from cytowas.options import Correct
 from cytowas.progress import track
 
@@ -39,20 +38,13 @@ class Failure:
 
 def attempt(study: Study, name: Correct, known: Adjustment | None = None) -> Success | Failure:
     """Apply a correction, unless its adjustment is ``known``, and test every CpG. Nothing is logged."""
-    start, thread = time.perf_counter(), threading.get_ident()
-
-    def from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    journal.logger.addFilter(from_elsewhere)
+    start = time.perf_counter()
     try:
-        with journal.recording() as entries:
+        with journal.recording(logged=False) as entries:
             adjustment = known or apply_correction(name, study)
             return Success(adjustment, associate_adjusted(study, adjustment), time.perf_counter() - start, entries)
     except (InputError, OSError, np.linalg.LinAlgError) as error:
-        return Failure(str(error))
-    finally:
-        journal.logger.removeFilter(from_elsewhere)
+        return Failure(as_written(str(error)))
 
 
 def attempt_each(plans: Mapping[Label, tuple[Study, Correct]]) -> Iterator[tuple[Label, Success | Failure]]:

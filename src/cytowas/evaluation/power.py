@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from cytowas.association.corrections import declared
 from cytowas.association.study import Study
 from cytowas.deconvolution.composition import Composition
 from cytowas.deconvolution.panel import Panel
@@ -16,7 +17,6 @@ from cytowas.inference.linear import fit_linear
 from cytowas.numerics import Floats
 from cytowas.options import Correct, check_count
 
-WITH_PANEL: tuple[Correct, ...] = ("auto", "reference", "houseman", "minfi", "ruv")
 _BINS = 1000
 
 
@@ -38,7 +38,7 @@ class Goal:
             )
         if not 0 < self.alpha < self.power < 1:
             raise InputError(
-                f"power is {self.power} and alpha is {self.alpha}; give 0 < alpha < power < 1, as in 0.8 and 0.05."
+                f"power is {self.power}; give a chance below 1 and above --alpha {self.alpha}, itself above 0."
             )
         if not 0 <= self.price < np.inf:
             raise InputError(f"price is {self.price}; give the cost of one sample.")
@@ -71,7 +71,7 @@ def residual_sds(study: Study, names: Sequence[Correct], panels: Sequence[Panel]
     """Apply each correction, once for each of several ``panels`` if it uses one."""
     plans: dict[str, tuple[Study, Correct]] = {}
     for name in names:
-        if name in WITH_PANEL and len(panels) > 1:
+        if "panel" in declared(name).options and len(panels) > 1:
             plans |= {f"{name} ({panel.name})": (replace(study, panel=panel), name) for panel in panels}
         else:
             plans[name] = study, name

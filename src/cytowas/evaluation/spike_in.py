@@ -9,7 +9,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.analysis import FDR
-from cytowas.association.settings import WITHOUT_FACTORS
+from cytowas.association.corrections import declared
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Covariates
 from cytowas.errors import InputError, counted
@@ -104,7 +104,7 @@ class _Trial:
                 controls=real.controls,
                 panel=real.composition.panel if real.composition else study.panel,
             )
-            result = attempt(own, name, real if name in WITHOUT_FACTORS else None)
+            result = attempt(own, name, None if declared(name).depends_on_exposure else real)
             counts[name] = (np.nan, np.nan)
             if isinstance(result, Success):
                 p = result.association.table["p"].to_numpy()[np.searchsorted(rows[needs[name]], self.scored)]
@@ -127,7 +127,7 @@ class _Trial:
         needs = {}
         for name, real in self.adjustments.items():
             markers = real.composition.panel.means.index if real.composition else real.controls
-            needs[name] = names.isin([] if markers is None or name in WITHOUT_FACTORS else markers)
+            needs[name] = names.isin([] if markers is None or not declared(name).depends_on_exposure else markers)
             needs[name][self.scored] = True
         rows = np.flatnonzero(np.any(list(needs.values()), axis=0))
         values, results = matrix.read(rows).copy(), self.guide.iloc[rows]

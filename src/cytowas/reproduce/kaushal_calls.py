@@ -8,7 +8,6 @@ import numpy as np
 
 from cytowas.association.analysis import associate
 from cytowas.association.corrections.reffree_ewas.projection import Projection
-from cytowas.association.settings import Settings
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import InputError
@@ -49,7 +48,7 @@ class Trial:
 
     def all_proportions(self) -> Floats:
         """RefFreeCellMix, with all five of its proportions as covariates."""
-        study = replace(self._plain, factors=_LATENTS, settings=Settings(iterations=10))
+        study = replace(self._plain, factors=_LATENTS, settings={"iterations": 10})
         found = _attempted(study, "reffree-cellmix").adjustment
         return self.run("reffree-cellmix", replace(found, covariates=Covariates(found.tables["proportions"])))
 
@@ -87,7 +86,7 @@ def _default(name: Correct) -> Call:
     return Call(lambda trial: trial.default(name), f"--correct {name}")
 
 
-_REFACTOR = Settings(min_sd="5%", residualise="model")
+_REFACTOR = {"min-sd": "5%", "residualise": "model"}
 CALLS = {
     "none/paper": Call(lambda trial: trial.run("none"), "limma's moderated test"),
     "none/cytowas": _default("none"),

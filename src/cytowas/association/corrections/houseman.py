@@ -1,11 +1,15 @@
 """Houseman's method: constrained projection on the CpGs with the largest F statistics."""
 
 from cytowas.association.corrections import reference
+from cytowas.association.declaration import LINEAR_MODEL_OPTIONS, Correction
 from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.composition import estimate_composition
 from cytowas.selection.ranked import anova_panel
 
 _MARKERS = 500
+DECLARATION = Correction(
+    options=("panel", "sorted", *LINEAR_MODEL_OPTIONS), joint_tests=True, depends_on_exposure=False
+)
 
 
 def correct(study: Study) -> Adjustment:

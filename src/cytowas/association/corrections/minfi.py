@@ -8,6 +8,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections import reference
+from cytowas.association.declaration import LINEAR_MODEL_OPTIONS, Correction
 from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.composition import estimate_composition
 from cytowas.errors import InputError, listing
@@ -19,6 +20,9 @@ from cytowas.numerics.quantile import quantile_normalise
 from cytowas.selection.ranked import minfi_panel
 
 _MOST_CPGS, _MOST_VALUES, _ENOUGH_CPGS = 50_000, 2**24, 5_000
+DECLARATION = Correction(
+    options=("panel", "sorted", *LINEAR_MODEL_OPTIONS), joint_tests=True, depends_on_exposure=False
+)
 
 
 def correct(study: Study) -> Adjustment:

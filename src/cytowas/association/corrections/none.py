@@ -2,9 +2,12 @@
 
 import pandas as pd
 
+from cytowas.association.declaration import LINEAR_MODEL_OPTIONS, Correction
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Covariates
 from cytowas.methods import Statement
+
+DECLARATION = Correction(options=LINEAR_MODEL_OPTIONS, joint_tests=True, depends_on_exposure=False)
 
 
 def correct(study: Study) -> Adjustment:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from cytowas import journal
-from cytowas.association.factor_count import adjust_for_factors, as_covariates, choose_count
+from cytowas.association.declaration import MARKERS, Correction, Setting
+from cytowas.association.published_factors.covariates import adjust_for_factors, as_covariates, gram_memory
+from cytowas.association.published_factors.number_of_factors import COUNT, choose_count
 from cytowas.association.study import Adjustment, Study
 from cytowas.errors import InputError, counted
 from cytowas.matrix.blocks import BlockMatrix
@@ -17,26 +19,35 @@ _RAHMANI = Citation(
     "Rahmani E et al. Sparse PCA corrects for cell type heterogeneity in epigenome-wide association studies. "
     "Nature Methods 2016;13:443–5.",
 )
+_MARKERS, _LEAST_SD = 500, "0.02"
+_MIN_SD = Setting("min-sd", str, r"0|0?\.\d+|\d\d?(\.\d+)?%", "an SD such as 0.02, or a percentile such as 5%")
+_RESIDUALISE = Setting("residualise", str, "covariates|none|model", "one of covariates, none, model")
+DECLARATION = Correction(
+    options=("factors", "robust"),
+    settings=(COUNT, MARKERS, _MIN_SD, _RESIDUALISE),
+    beside_fractions=True,
+    memory=gram_memory,
+)
 
 
 def correct(study: Study) -> Adjustment:
     """Add the components to the model. They come from beta values, whichever scale is tested."""
     count = choose_count(study, study.beta_variation, "fitted-edge")
-    matrix = standardised(study)
+    matrix, markers = standardised(study), MARKERS.of(study) or _MARKERS
     if len(matrix.cpgs) <= max(count.n, 1):
         raise InputError(
-            f"Only {counted(len(matrix.cpgs), 'CpG')} pass ReFACTor's filter on the SD ({study.settings.min_sd}), "
+            f"Only {counted(len(matrix.cpgs), 'CpG')} pass ReFACTor's filter on the SD, "
             f"too few for {counted(count.n, 'component')}. Lower it, as in --set min-sd=5%."
         )
-    if len(matrix.cpgs) < study.settings.markers:
+    if len(matrix.cpgs) < markers:
         journal.warn(
             f"Only {counted(len(matrix.cpgs), 'CpG')} pass ReFACTor's filter on the SD, so it uses all of them "
-            f"instead of the best {study.settings.markers:,}."
+            f"instead of the best {markers:,}."
         )
-    if study.settings.residualise == "model":
+    if _RESIDUALISE.of(study) == "model":
         journal.warn("With the exposure regressed out, ReFACTor's components cannot adjust for confounding.")
 
-    best = matrix.read(np.sort(ranking(matrix, count.n)[: study.settings.markers]))
+    best = matrix.read(np.sort(ranking(matrix, count.n)[:markers]))
     vectors = leading_vectors(best.T @ best, count.n)
     covariates = as_covariates(study, vectors * np.linalg.norm(best @ vectors, axis=0), "component")
     source = f"ReFACTor, on {len(best):,} of {len(matrix.cpgs):,} variable CpGs"
@@ -45,8 +56,8 @@ def correct(study: Study) -> Adjustment:
 
 def standardised(study: Study) -> BlockMatrix:
     """The CpGs that pass the filter on the SD, as residuals with unit variance."""
-    centred, least, known = study.beta_variation.centred, study.settings.min_sd, study.design.basis
-    basis = known[:, : {"none": 1, "covariates": -1, "model": None}[study.settings.residualise]]
+    centred, least, known = study.beta_variation.centred, _MIN_SD.of(study) or _LEAST_SD, study.design.basis
+    basis = known[:, : {"none": 1, "covariates": -1, "model": None}[_RESIDUALISE.of(study) or "covariates"]]
 
     def sd(block: Floats) -> Floats:
         return np.sqrt(np.vecdot(block, block) / (block.shape[1] - 1))

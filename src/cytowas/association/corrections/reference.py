@@ -1,12 +1,13 @@
 """Adjusts for cell fractions estimated from a panel."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
+from cytowas.association.declaration import FRACTION_OPTIONS, LINEAR_MODEL_OPTIONS, Correction
 from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.catalogue import candidates, choose, load_panel
 from cytowas.deconvolution.composition import Composition, estimate_composition
@@ -15,9 +16,13 @@ from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import counted, listing
 from cytowas.methods import Statement
 from cytowas.numerics.least_squares import independent_columns
+from cytowas.options import is_auto
 
 _ROUNDING = 0.01
 """The most that the sum of a complete set of measured fractions varies, as an SD."""
+DECLARATION = Correction(
+    options=(*FRACTION_OPTIONS, *LINEAR_MODEL_OPTIONS), joint_tests=True, depends_on_exposure=False
+)
 
 
 def correct(study: Study) -> Adjustment:
@@ -31,6 +36,21 @@ def correct(study: Study) -> Adjustment:
     return adjust_for(estimate(study), study.design)
 
 
+def followed_by(correct: Callable[[Study], Adjustment], study: Study, fractions: Adjustment) -> Adjustment:
+    """The ``fractions``, and what another correction adds to the model that has them as covariates."""
+    design = study.design.adjusted_for(fractions.covariates)
+    then = correct(replace(study, matrix=study.matrix.select_samples(design.samples), design=design))
+    clashes = {name: f"{name} fraction" for name in then.covariates.values}
+    values = fractions.covariates.values.rename(columns=clashes).join(then.covariates.values)
+    return replace(
+        then,
+        covariates=replace(then.covariates, values=values),
+        summary=f"{fractions.summary} {then.summary}",
+        methods=fractions.methods + then.methods,
+        composition=fractions.composition,
+    )
+
+
 def estimate(study: Study) -> Composition:
     """The study's cell fractions, by its panel and estimator."""
     return estimate_composition(study.betas, choose(candidates(study.panel), study.betas.cpgs), study.method)
@@ -38,7 +58,7 @@ def estimate(study: Study) -> Composition:
 
 def panel_or(study: Study, default: str) -> Panel:
     """The user's panel, or else a correction's own from the catalogue."""
-    return load_panel(default if isinstance(study.panel, str) and study.panel == "auto" else study.panel)
+    return load_panel(default if is_auto(study.panel) else study.panel)
 
 
 def adjust_for(composition: Composition, design: Design) -> Adjustment:

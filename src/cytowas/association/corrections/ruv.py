@@ -7,9 +7,11 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections.auto.adjustment import GAGNON_BARTSCH
-from cytowas.association.factor_count import adjust_for_factors, as_covariates, capped, choose_count
+from cytowas.association.declaration import MARKERS, Correction, Setting
+from cytowas.association.published_factors.covariates import adjust_for_factors, as_covariates, gram_memory
+from cytowas.association.published_factors.number_of_factors import COUNT, capped, choose_count
+from cytowas.association.published_factors.variation import Variation
 from cytowas.association.study import Adjustment, Study
-from cytowas.association.variation import Variation
 from cytowas.deconvolution.catalogue import candidates, choose
 from cytowas.design.model_matrix import Covariates
 from cytowas.errors import InputError, counted, listing
@@ -19,18 +21,25 @@ from cytowas.numerics import Integers
 from cytowas.numerics.eigen import leading_vectors, project_out
 from cytowas.selection.ranked import f_statistics, largest
 
-_FEWEST_CONTROLS = 20
+_CONTROLS, _FEWEST_CONTROLS = 500, 20
 _RUV2 = Citation(
     "Gagnon-Bartsch and Speed 2012",
     "Gagnon-Bartsch JA, Speed TP. Using control genes to correct for unwanted variation in microarray data. "
     "Biostatistics 2012;13:539–52.",
+)
+_VERSION = Setting("ruv", int, "[24]", "2 or 4")
+DECLARATION = Correction(
+    options=("factors", "panel", "sorted", "controls", "robust"),
+    settings=(COUNT, _VERSION, replace(MARKERS, unless="controls")),
+    beside_fractions=True,
+    memory=gram_memory,
 )
 
 
 def correct(study: Study) -> Adjustment:
     """Add the factors to the model."""
     rows, origin = _controls(study)
-    controls, version = Variation(study.outcome.select_rows(rows), study.design, study.seed), study.settings.ruv
+    controls, version = Variation(study.outcome.select_rows(rows), study.design, study.seed), _VERSION.of(study) or 2
     count = choose_count(study, controls if version == 2 else study.variation, "fitted-edge")
     count = count._replace(n=capped(count.n, controls))
     if version == 2:
@@ -68,7 +77,7 @@ def _controls(study: Study) -> tuple[Integers, str]:
             scores, source = panel.means.var(axis=1), panel.name
         marks = base_names(scores.index)
         present = names.unique().get_indexer(marks) >= 0
-        wanted = marks[largest(np.where(present, scores, np.nan), study.settings.markers)]
+        wanted = marks[largest(np.where(present, scores, np.nan), MARKERS.of(study) or _CONTROLS)]
         origin = f"that mark cell types in {source}"
     rows = np.flatnonzero(names.isin(wanted))
     journal.count("control_cpgs", len(rows))

@@ -6,9 +6,11 @@ import numpy as np
 
 from cytowas import journal
 from cytowas.association.corrections.sva.surrogates import reweighted
-from cytowas.association.factor_count import adjust_for_factors, as_covariates, choose_count
+from cytowas.association.declaration import ITERATIONS, Correction
+from cytowas.association.published_factors.covariates import adjust_for_factors, as_covariates, gram_memory
+from cytowas.association.published_factors.number_of_factors import COUNT, choose_count
+from cytowas.association.published_factors.variation import Variation
 from cytowas.association.study import Adjustment, Study
-from cytowas.association.variation import Variation
 from cytowas.methods import Citation
 from cytowas.numerics import Floats
 from cytowas.numerics.quantile import average_ranks
@@ -20,13 +22,16 @@ _CHEN = Citation(
     "SmartSVA. BMC Genomics 2017;18:413.",
 )
 _FIRST_POWER, _SETTLED, _MOST_ROUNDS = 0.25, 0.999, 100
+DECLARATION = Correction(
+    options=("factors", "robust"), settings=(COUNT, ITERATIONS), beside_fractions=True, memory=gram_memory
+)
 
 
 def correct(study: Study) -> Adjustment:
     """Add the surrogate variables to the model."""
     variation = study.variation
-    count = choose_count(study, variation, "random-matrix", spare=int(study.settings.count in (None, "random-matrix")))
-    vectors = _settle(variation, count.n, study.settings.iterations) if count.n else variation.residual_vectors(0)
+    count = choose_count(study, variation, "random-matrix", spare=int(COUNT.of(study) in (None, "random-matrix")))
+    vectors = _settle(variation, count.n, ITERATIONS.of(study)) if count.n else variation.residual_vectors(0)
     covariates = as_covariates(study, vectors, "sv")
     return adjust_for_factors(covariates, variation, count, "surrogate variable", "SmartSVA", _CHEN)
 

@@ -2,7 +2,9 @@
 
 from cytowas import journal
 from cytowas.association.corrections.sva.surrogates import two_step
-from cytowas.association.factor_count import adjust_for_factors, as_covariates, choose_count
+from cytowas.association.declaration import Correction
+from cytowas.association.published_factors.covariates import adjust_for_factors, as_covariates, gram_memory
+from cytowas.association.published_factors.number_of_factors import COUNT, choose_count
 from cytowas.association.study import Adjustment, Study
 from cytowas.methods import Citation
 
@@ -11,6 +13,7 @@ _LEEK = Citation(
     "Leek JT, Storey JD. Capturing heterogeneity in gene expression studies by surrogate variable analysis. "
     "PLoS Genetics 2007;3:e161.",
 )
+DECLARATION = Correction(options=("factors", "robust"), settings=(COUNT,), beside_fractions=True, memory=gram_memory)
 
 
 def correct(study: Study) -> Adjustment:

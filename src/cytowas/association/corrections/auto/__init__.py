@@ -4,13 +4,29 @@ from dataclasses import replace
 
 from cytowas.association.corrections import reference
 from cytowas.association.corrections.auto import adjustment
+from cytowas.association.corrections.auto.factors import MOST_CPGS
+from cytowas.association.corrections.auto.residual_space import LARGEST_GRAM, MOST_FACTORS
+from cytowas.association.declaration import FRACTION_OPTIONS, LINEAR_MODEL_OPTIONS, Correction, Size
 from cytowas.association.study import Adjustment, Study
 from cytowas.deconvolution.composition import Composition
 from cytowas.deconvolution.markers import TooFewMarkersError
 from cytowas.errors import counted
+from cytowas.options import is_auto
 
 MOST_POOR = 0.2
 """The share of samples that may fit poorly before their fractions are set aside."""
+
+
+def _memory(size: Size) -> float:
+    """Bytes for the loadings, and for the samples' Gram matrices or, with too many samples, a Krylov basis."""
+    loadings = 8 * 5 * min(size.cpgs, MOST_CPGS) * (size.columns + min(size.samples // 3, MOST_FACTORS))
+    grams = 8 * size.samples**2 * (3 * size.threads + 6)
+    return loadings + (grams if size.samples <= LARGEST_GRAM else 8 * 20 * size.samples * MOST_FACTORS)
+
+
+DECLARATION = Correction(
+    options=("factors", *FRACTION_OPTIONS, *LINEAR_MODEL_OPTIONS), joint_tests=True, memory=_memory
+)
 
 
 def correct(study: Study) -> Adjustment:
@@ -20,7 +36,7 @@ def correct(study: Study) -> Adjustment:
     try:
         composition = reference.estimate(study)
     except TooFewMarkersError:
-        if not (isinstance(study.panel, str) and study.panel == "auto"):
+        if not is_auto(study.panel):
             raise
         return _factors_alone(study, "the data have too few markers of the embedded blood panels", None)
     if reason := _reason_to_distrust(composition, study):

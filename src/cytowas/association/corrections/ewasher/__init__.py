@@ -7,9 +7,11 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections.ewasher.kinship import WINDOW, MixedTests, choose_kinship, draw_folds, mixed_tests
-from cytowas.association.factor_count import as_covariates, capped
-from cytowas.association.own_tests import own_tests
+from cytowas.association.declaration import Correction
+from cytowas.association.published_factors.covariates import as_covariates, gram_memory
+from cytowas.association.published_factors.number_of_factors import capped
 from cytowas.association.study import Adjustment, Study
+from cytowas.association.tests_from_estimates import tests_from_estimates
 from cytowas.design.model_matrix import Covariates
 from cytowas.errors import InputError, counted
 from cytowas.io.annotation.positions import rows_for
@@ -31,6 +33,12 @@ _MOST_COMPONENTS, _FEWEST_CPGS, _FEWEST_DF = 10, 20, 10
 # The standard error of λ from m independent null tests is this over √m.
 _LAMBDA_ERROR = 2.33
 _CHROMOSOME_SPAN = 2**40
+_KINSHIP_CPGS = 10_000
+DECLARATION = Correction(
+    options=("factors",),
+    beside_fractions=True,
+    memory=lambda size: gram_memory(size, extra=8 * 3 * size.samples * min(size.cpgs, _KINSHIP_CPGS)),
+)
 
 
 class _Attempt(NamedTuple):
@@ -62,7 +70,7 @@ def correct(study: Study) -> Adjustment:
     units = observed.stack(lambda block: np.nanstd(block, axis=1) / np.sqrt(np.isfinite(block).mean(axis=1)))
     effect, t = best.tests.reverse_slope * units, best.tests.t
     nearest = study.design.adjusted_for(best.components)
-    tests = own_tests(study, nearest, rows, effect, effect / np.where(t == 0, np.nan, t), best.df)
+    tests = tests_from_estimates(study, nearest, rows, effect, effect / np.where(t == 0, np.nan, t), best.df)
     n_components = best.components.values.shape[1]
     model = (
         f"EWASher's mixed model, with a kinship of {counted(best.n_kinship, 'CpG')} and "

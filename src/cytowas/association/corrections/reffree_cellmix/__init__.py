@@ -12,9 +12,11 @@ from cytowas.association.corrections.reffree_cellmix.factorisation import (
     fit_mixture,
     held_out_deviance,
 )
-from cytowas.association.factor_count import Count, adjust_for_factors, capped, numbered
+from cytowas.association.declaration import BOOTSTRAPS, ITERATIONS, Correction
+from cytowas.association.published_factors.covariates import adjust_for_factors, gram_memory, numbered
+from cytowas.association.published_factors.number_of_factors import Count, capped
+from cytowas.association.published_factors.variation import Variation
 from cytowas.association.study import Adjustment, Study
-from cytowas.association.variation import Variation
 from cytowas.design.model_matrix import Covariates
 from cytowas.errors import InputError
 from cytowas.matrix.executor import map_in_order
@@ -35,16 +37,20 @@ _BOOTSTRAPS, _MOST_TYPES, _PATIENCE, _CHOOSING_CPGS = 5, 12, 2, 10_000
 # Below this SD the proportions' sum repeats the intercept, and the last type is the baseline. Above it, what they
 # leave of 1 varies as a type does and is the baseline itself.
 _STEADY_SUM = 0.02
+# Its proportions stand in for cell fractions, so it does not go beside them.
+DECLARATION = Correction(
+    options=("factors", "robust"), settings=(ITERATIONS, replace(BOOTSTRAPS, unless="factors")), memory=gram_memory
+)
 
 
 def correct(study: Study) -> Adjustment:
     """Add the proportions to the model. They come from beta values, whichever scale is tested."""
     if study.factors == 0:
         raise InputError("For reffree-cellmix, --factors is the number of cell types, so it must be at least 1.")
-    variation, iterations = study.beta_variation, study.settings.iterations
+    variation, iterations = study.beta_variation, ITERATIONS.of(study)
     if study.factors is None:
         text = "The number of cell types was chosen by the deviance of samples left out of bootstrap resamples"
-        count = Count(_choose_types(variation, study.settings.bootstraps or _BOOTSTRAPS), (Statement(text),))
+        count = Count(_choose_types(variation, BOOTSTRAPS.of(study) or _BOOTSTRAPS), (Statement(text),))
     else:
         count = Count(capped(study.factors - 1, variation) + 1)
     matrix = variation.filled.held()

@@ -4,9 +4,11 @@ import numpy as np
 
 from cytowas import journal
 from cytowas.association.corrections.reffree_ewas.projection import Projection
-from cytowas.association.factor_count import as_covariates, choose_count
-from cytowas.association.own_tests import own_tests
+from cytowas.association.declaration import BOOTSTRAPS, Correction
+from cytowas.association.published_factors.covariates import as_covariates, gram_memory
+from cytowas.association.published_factors.number_of_factors import COUNT, choose_count
 from cytowas.association.study import Adjustment, Study
+from cytowas.association.tests_from_estimates import tests_from_estimates
 from cytowas.errors import counted
 from cytowas.inference.linear import fit_linear
 from cytowas.methods import Citation, Statement
@@ -17,12 +19,13 @@ _HOUSEMAN = Citation(
     "data. Bioinformatics 2014;30:1431–9.",
 )
 _BOOTSTRAPS = 50
+DECLARATION = Correction(options=("factors",), settings=(COUNT, BOOTSTRAPS), beside_fractions=True, memory=gram_memory)
 
 
 def correct(study: Study) -> Adjustment:
     """Test every CpG by its adjusted effect over that effect's bootstrap SD."""
     variation, design = study.variation, study.design
-    count, bootstraps = choose_count(study, variation, "random-matrix"), study.settings.bootstraps or _BOOTSTRAPS
+    count, bootstraps = choose_count(study, variation, "random-matrix"), BOOTSTRAPS.of(study) or _BOOTSTRAPS
     fit, n_samples = fit_linear(variation.observed, design, label=""), len(design.samples)
     # The projection needs every coefficient, not only the exposure's.
     usable = np.flatnonzero(fit.n - fit.df == design.columns.shape[1])
@@ -45,7 +48,7 @@ def correct(study: Study) -> Adjustment:
         left = np.maximum(df - count.n, 1)
         se, df = se * np.sqrt(n / left), 1 / (1 / left + 1 / (bootstraps - 1))
     nearest = design.adjusted_for(as_covariates(study, variation.residual_vectors(count.n), "dimension"))
-    tests = own_tests(study, nearest, variation.rows[usable], effect, se, df)
+    tests = tests_from_estimates(study, nearest, variation.rows[usable], effect, se, df)
 
     found = f"RefFreeEWAS with {counted(count.n, 'latent dimension')} and {bootstraps:,} bootstrap resamples"
     methods = Statement(f"Effects and standard errors were estimated by {found}", (_HOUSEMAN,)), *count.methods

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cytowas.association.variation import summed_grams
+from cytowas.association.published_factors.variation import summed_grams
 from cytowas.design.model_matrix import Design
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats, Integers

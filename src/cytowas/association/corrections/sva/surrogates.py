@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cytowas.association.corrections.sva.local_fdr import local_fdr
-from cytowas.association.variation import Variation, summed_grams
+from cytowas.association.published_factors.variation import Variation, summed_grams
 from cytowas.errors import InputError
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.eigen import leading_vectors

@@ -127,7 +127,7 @@ class Variation:
 
     def _count_by_permutation(self) -> int:
         """Buja and Eyuboglu's rule: components whose share of the variance beats that of shuffled residuals."""
-        from cytowas.association.shuffling import shuffle_rows
+        from cytowas.association.published_factors.shuffling import shuffle_rows
 
         rank, rng = min(len(self.rows), self.design.residual_df), np.random.default_rng(self.seed)
         # Shuffling in the order of the sample names keeps the count independent of the columns' order.

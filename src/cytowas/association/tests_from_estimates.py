@@ -12,7 +12,9 @@ from cytowas.numerics import Floats, Integers
 from cytowas.numerics.significance import two_sided_p
 
 
-def own_tests(study: Study, nearest: Design, rows: Integers, effect: Floats, se: Floats, df: float | Floats) -> Tests:
+def tests_from_estimates(
+    study: Study, nearest: Design, rows: Integers, effect: Floats, se: Floats, df: float | Floats
+) -> Tests:
     """The t-tests of the CpGs at ``rows``; the others are left untested.
 
     Unless limma's p-values were asked for, each gains the excess of the permutation tail that its t
