@@ -33,14 +33,16 @@ class CombatResult(Result):
     """Methylation values with batch effects removed."""
 
     _before: BlockMatrix
-    _after: BlockMatrix
+    _matrix: BlockMatrix
     _batch: pd.Series
     _statement: Statement
 
     @cached_property
     def corrected(self) -> pd.DataFrame:
         """CpGs × samples, in memory: M-values if those were given, and otherwise beta values."""
-        return pd.DataFrame(self._after.stack(lambda block: block), self._after.cpgs, self._after.samples, copy=False)
+        return pd.DataFrame(
+            self._matrix.stack(lambda block: block), self._matrix.cpgs, self._matrix.samples, copy=False
+        )
 
     @property
     def batch_check(self) -> pd.DataFrame | None:
@@ -50,26 +52,26 @@ class CombatResult(Result):
 
     @cached_property
     def _checks(self) -> dict[str, BatchCheck]:
-        matrices = {"before": self._before, "after": self._after}
+        matrices = {"before": self._before, "after": self._matrix}
         return {when: check for when, m in matrices.items() if (check := check_batches(m, self._batch.to_frame()))}
 
     def _write(self, folder: Path) -> None:
         super()._write(folder)
-        write_store(self._after, folder / STORE)
+        write_store(self._matrix, folder / STORE)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {}
 
     def _summary(self) -> dict[str, Any]:
-        return {"samples": len(self._batch), "cpgs": len(self._after.cpgs), "batches": self._batch.nunique()}
+        return {"samples": len(self._batch), "cpgs": len(self._matrix.cpgs), "batches": self._batch.nunique()}
 
     def _page(self) -> "Page":
         from cytowas.report.preprocessing.batch import combat_page
 
-        return combat_page(self._batch, len(self._after.cpgs), self._checks, self._statement)
+        return combat_page(self._batch, len(self._matrix.cpgs), self._checks, self._statement)
 
 
-@verb("combat")
+@verb("combat", reads_later=True)
 def combat(
     betas: Source,
     samples: Source | None = None,

@@ -174,7 +174,7 @@ class EwasResult(Result):
         return ewas_page(self._analysis, self.fractions, self._within)
 
 
-@verb("ewas")
+@verb("ewas", reads_later=True)
 @keywords_of(EwasOptions)
 def ewas(options: EwasOptions) -> EwasResult:
     """Test every CpG for association with an exposure, adjusted for cell composition.
@@ -182,19 +182,19 @@ def ewas(options: EwasOptions) -> EwasResult:
     Parameters
     ----------
     betas
-        CpGs × samples: a data frame, an AnnData, a file or a store. Each CpG is fitted on the
-        samples that it has.
+        CpGs × samples: a data frame, an AnnData, a file, a store, or the result of :func:`preprocess` or
+        :func:`combat`. Each CpG is fitted on the samples that it has.
     samples
         The sample sheet, joined to ``betas`` by ID; by default the one that came with the values.
     model
         A formula in the sheet's columns, such as ``"~ case + age + C(plate)"``. Required.
     test
         What to test; by default the formula's first term. A term with several coefficients, or a list
-        separated by commas, gets a joint F-test. A contrast reads ``"smoking[current] - smoking[ex]"``.
+        of terms, gets a joint F-test. A contrast reads ``"smoking[current] - smoking[ex]"``.
     baseline
         The baseline level of some columns, such as ``{"smoking": "ex"}``.
     subset
-        A condition that selects samples, such as ``"age >= 50 and sex == 'f'"``.
+        A condition that selects samples, such as ``"age >= 50 and sex == 'f'"``; a boolean mask; or sample IDs.
     group
         The column that correlated samples share (person, family, chip), for a random intercept.
     robust
@@ -210,9 +210,10 @@ def ewas(options: EwasOptions) -> EwasResult:
         ``"houseman"``, ``"minfi"``, ``"ruv"``, ``"sva"``, ``"sva-two-step"``, ``"smartsva"``,
         ``"refactor"``, ``"reffree-ewas"``, ``"reffree-cellmix"`` and ``"ewasher"``.
     panel, method
-        How fractions are estimated: see :func:`deconvolve`.
+        How fractions are estimated: see :func:`deconvolve`. With a factor method such as ``"sva"``, naming
+        either, or ``fractions``, puts the fractions in the model before the factors are found.
     fractions
-        Measured or earlier cell fractions, samples × types, in place of estimated ones.
+        Measured cell fractions (samples × types) or the result of :func:`deconvolve`, in place of estimating them.
     sorted
         Purified samples, from which ``houseman``, ``minfi`` and ``ruv`` select their own markers: a
         folder with ``betas.*`` and ``samples.*``, or a matrix that carries its sheet.

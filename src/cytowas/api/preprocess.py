@@ -17,6 +17,7 @@ from cytowas.io.arrays.idat_folder import Pair, find_samples
 from cytowas.io.arrays.manifest import Manifest, read_manifest
 from cytowas.io.arrays.platforms import official_manifest, platform_named, platform_of
 from cytowas.io.matrices.store import STORE, write_store
+from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import current, require_memory
 from cytowas.options import Memory, Normalise, Scheduler, check_choice
 from cytowas.preprocessing.combat.batch_check import BatchCheck, check_batches, technical_columns
@@ -96,6 +97,10 @@ class PreprocessResult(Result):
         from cytowas.report.preprocessing import arrays
 
         return arrays.plot_intensities(style.axes(ax), self.qc)
+
+    @property
+    def _matrix(self) -> BlockMatrix:
+        return self._study.matrix
 
     @cached_property
     def _check(self) -> BatchCheck | None:

@@ -1,23 +1,29 @@
 """What every verb shares: the record of its run, and a result that saves itself."""
 
 import os
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import wraps
 from inspect import signature
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
 from cytowas import __version__
+from cytowas.errors import InputError
 from cytowas.io import as_path
+from cytowas.io.matrices.anndata_files import is_anndata
 from cytowas.io.output import output_folder, write_csv
 from cytowas.journal import Journal, recording
+from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import require_memory, using
 from cytowas.option_names import known_keywords
 from cytowas.options import check_count
@@ -26,9 +32,18 @@ if TYPE_CHECKING:
     from cytowas.report.page import Page
 
 REPORT = "report.html"
+# A longer list is one of CpGs or samples.
+_MOST_FILES = 10_000
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
+_PARTS = dict.fromkeys(["betas", "source", "sorted", "train", "shared_with"], "_matrix") | {
+    "samples": "samples",
+    "annotation": "annotation",
+    "fractions": "fractions",
+    "truth": "fractions",
+}
+"""By argument, the attribute of a result that is passed in its place."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,8 @@ class Run:
     inputs: dict[str, str]
     """The arguments that are files, as absolute paths."""
     journal: Journal
+    held: object = None
+    """A snapshot of the caller's matrix, for a result that reads it later."""
 
     def resumed(self) -> AbstractContextManager[None]:
         """The run's threads and memory again, for work that its result leaves until it is asked for."""
@@ -51,8 +68,12 @@ current_run = _running.get
 """The record of the verb that is running, for its result."""
 
 
-def verb(command: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a function a verb: it runs on the resources among its arguments, and they and its notes are recorded."""
+def verb(command: str, reads_later: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a function a verb: it runs on the resources among its arguments, and they and its notes are recorded.
+
+    It then takes other verbs' results in place of tables. If its own result ``reads_later`` from ``betas``, it is
+    given a snapshot of them.
+    """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         @wraps(function)
@@ -64,9 +85,13 @@ def verb(command: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
             with known_keywords(call.signature.parameters), recording() as journal, resources:
                 check_count("seed", given.get("seed"), 0)
                 require_memory(0, f"Even with no data, {command}")
-                token = _running.set(Run(command, {k: _plain(v) for k, v in given.items()}, _inputs(given), journal))
+                run = Run(command, {name: _plain(value) for name, value in given.items()}, _files(given), journal)
+                given.update({name: _as_input(name, value) for name, value in given.items()})
+                if reads_later:
+                    given["betas"] = _snapshot(given["betas"])
+                token = _running.set(replace(run, held=given["betas"]) if reads_later else run)
                 try:
-                    return function(*args, **kwargs)
+                    return function(*call.args, **call.kwargs)
                 finally:
                     _running.reset(token)
 
@@ -90,14 +115,36 @@ def keywords_of(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callabl
     return decorate
 
 
-def _inputs(arguments: Mapping[str, Any]) -> dict[str, str]:
-    given = dict(arguments) | {f"within {part}": panel for part, panel in (arguments.get("within") or {}).items()}
-    for name in ("panel", "panels"):
-        if isinstance(several := given.get(name), list | tuple):
-            given |= {f"{name} {number}": source for number, source in enumerate(several, 1)}
-    paths = {name: as_path(value) for name, value in given.items() if isinstance(value, str | os.PathLike) and value}
-    # Path.exists raises for text that is too long for a file name, as a formula may be.
-    return {name: str(path.absolute()) for name, path in paths.items() if os.path.exists(path)}  # noqa: PTH110
+def _as_input(name: str, value: Any) -> Any:
+    """The part of a result that an argument stands for, such as the fractions of ``deconvolve``."""
+    if not (isinstance(value, Result) and name in _PARTS):
+        return value.to_frame() if name == "samples" and isinstance(value, pd.Series) else value
+    if (part := getattr(value, _PARTS[name], None)) is None:
+        raise InputError(f"This {type(value).__name__} has no {_PARTS[name].strip('_')} to serve as {name}=.")
+    return part
+
+
+def _snapshot(betas: Any) -> Any:
+    """While a shallow copy of a data frame lives, pandas copies the original's values before it changes them.
+
+    Files need none: text is parsed at once, and a store refuses to hand out values that have changed.
+    """
+    if isinstance(betas, pd.DataFrame):
+        return betas.copy(deep=False)
+    return betas.copy() if is_anndata(betas) and not betas.isbacked else betas
+
+
+def _files(arguments: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
+    """The files among the arguments, and among the items of their lists and mappings."""
+    files: dict[str, str] = {}
+    for name, value in arguments.items():
+        if isinstance(value, Mapping | list | tuple) and len(value) <= _MOST_FILES:
+            items = value if isinstance(value, Mapping) else dict(enumerate(value, 1))
+            files |= _files(items, f"{prefix}{name} ")
+        # Path.exists raises for text that is too long for a file name, as a formula may be.
+        elif isinstance(value, str | os.PathLike) and value and os.path.exists(as_path(value)):  # noqa: PTH110
+            files[f"{prefix}{name}"] = str(as_path(value).absolute())
+    return files
 
 
 def _plain(value: object) -> object:
@@ -110,6 +157,15 @@ def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A store is pickled by its path. Other values may lie in temporary files, so they go in whole."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, BlockMatrix) and not obj.in_shared_files:
+            return replace(obj, source=obj.read(), steps=()).__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+        return super().reducer_override(obj)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,6 +209,20 @@ class Result(ABC):
     def __repr__(self) -> str:
         facts = ", ".join(f"{name}={value!r}" for name, value in self._summary().items())
         return f"{type(self).__name__}({facts})"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the headline facts, the warnings, and the start of the main table."""
+        facts = [*self._summary().items(), *(("warning", text) for text in self.run.journal.warnings)]
+        shown = [pd.DataFrame(facts).astype(str).to_html(header=False, index=False)]
+        shown += [table.head().to_html(max_cols=20) for table in list(self._tables().values())[:1]]
+        return f"<p><b>{type(self).__name__}</b></p>{''.join(shown)}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        _Pickler(stream := BytesIO()).dump(vars(self) | {"run": replace(self.run, held=None)})
+        return object.__new__, (type(self),), stream.getvalue()
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
 
     def _write(self, folder: Path) -> None:
         for name, table in self._tables().items():

@@ -76,8 +76,8 @@ def read_betas(
         )
     if given is not None:
         matrix = replace(matrix, annotation=rows_for(given, matrix.cpgs))
-    # A store's values were checked on their way in.
-    if is_store(source):
+    # The values of a store, or of another verb's result, were checked on their way in.
+    if isinstance(source, BlockMatrix) or is_store(source):
         return matrix
     try:
         return with_scale_check(matrix, name, has_option=values is not None)
@@ -103,10 +103,12 @@ def _open(
     min_depth: int = MIN_DEPTH,
 ) -> BlockMatrix:
     name, path = describe(source, role), as_path(source) if isinstance(source, str | os.PathLike) else None
-    if is_store(source):
-        return _on_own_scale(read_store(source), values, name)
-    if path and (files := count_files(path)):
+    if path and not is_store(source) and (files := count_files(path)):
         return _on_own_scale(read_sequencing(files, annotation, min_depth, only), values, name)
+    if min_depth != MIN_DEPTH:
+        raise InputError(f"--min-depth applies to files of sequencing counts, not to {name}.")
+    if isinstance(source, BlockMatrix) or is_store(source):
+        return _on_own_scale(source if isinstance(source, BlockMatrix) else read_store(source), values, name)
     if is_anndata(source) or (path and path.exists() and path.suffix.lower() in (".h5ad", ".zarr")):
         return read_anndata(path or source, name, values or "beta")
     if isinstance(source, pd.DataFrame):
