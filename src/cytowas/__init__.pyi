@@ -13,6 +13,8 @@ from .api.evaluate_panel import PanelEvaluation as PanelEvaluation
 from .api.evaluate_panel import evaluate_panel as evaluate_panel
 from .api.ewas import EwasResult as EwasResult
 from .api.ewas import ewas as ewas
+from .api.meta import MetaResult as MetaResult
+from .api.meta import meta as meta
 from .api.power import PowerResult as PowerResult
 from .api.power import power as power
 from .api.preprocess import PreprocessResult as PreprocessResult

@@ -36,6 +36,11 @@ HIT_FDR: Final = 0.05
 MIN_SET_SIZE: Final = 20
 MAX_SET_SIZE: Final = 500
 
+# meta
+RANDOM_EFFECTS: Final = "dl"
+MIN_STUDIES: Final = 1
+LEAVE_ONE_OUT: Final = "hits"
+
 # power
 POWER: Final = 0.8
 ALPHA: Final = 0.05

@@ -116,12 +116,19 @@ def ranked(genes):
     return genes.assign(p=np.random.default_rng(0).random(len(genes)))
 
 
-def test_an_extract_of_the_strongest_results_is_not_the_universe(genes, gmt, ranked):
+@pytest.mark.parametrize("rows", [1000, 5000, 15_000])
+def test_an_extract_of_the_strongest_results_is_not_the_universe(genes, gmt, ranked, rows):
     whole, extract = (
         cytowas.enrich(table, annotation=genes, sets=gmt, top=100).results
-        for table in (ranked, ranked.nsmallest(1000, "p"))
+        for table in (ranked, ranked.nsmallest(rows, "p"))
     )
     pd.testing.assert_frame_equal(extract, whole)
+
+
+def test_a_mask_gives_the_hits_and_the_universe(genes, gmt, ranked):
+    half = ranked.iloc[::2]
+    masked = cytowas.enrich(half["p"].rank() <= 100, annotation=genes, sets=gmt).results
+    pd.testing.assert_frame_equal(masked, cytowas.enrich(half, sets=gmt, top=100).results)
 
 
 def test_a_list_can_be_taken_out_of_the_top_results(gmt, ranked):

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,21 +11,21 @@ from cytowas.api.result import Result, current_run, verb
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.annotation.cpg_ids import base_names
-from cytowas.io.annotation.cpg_list import CpgSource, among, read_cpg_table
+from cytowas.io.annotation.cpg_list import among
 from cytowas.io.annotation.sources import cached_annotation, load_annotation
 from cytowas.io.matrices.store import is_store, read_store
 from cytowas.options import Memory, check_choice, check_count
+from cytowas.summaries.columns import Named
 from cytowas.summaries.enrichment.gene_sets import load_sets
 from cytowas.summaries.enrichment.testing import Enrichment, EnrichmentMethod, find_enrichment
+from cytowas.summaries.reading import StatisticsSource, read_statistics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from cytowas.api.ewas import EwasResult
     from cytowas.report.page import Page
 
-# A whole study has p-values up to 1. A table that stops here is an extract of the strongest results.
-_EXTRACT = 0.05
+_WANTED = ("p", "fdr", "gene")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,15 +65,16 @@ class EnrichmentResult(Result):
 
 @verb("enrich")
 def enrich(
-    hits: "CpgSource | EwasResult",
+    hits: StatisticsSource,
     *,
     annotation: Source | None = None,
     sets: str | os.PathLike[str] = defaults.GENE_SETS,
     method: EnrichmentMethod = defaults.ENRICHMENT_METHOD,
     fdr: float = defaults.HIT_FDR,
     top: int | None = None,
-    without: "CpgSource | EwasResult | None" = None,
-    universe: CpgSource | None = None,
+    without: StatisticsSource | None = None,
+    universe: StatisticsSource | None = None,
+    columns: Named | None = None,
     min_size: int = defaults.MIN_SET_SIZE,
     max_size: int = defaults.MAX_SET_SIZE,
     threads: int | None = None,
@@ -84,7 +85,8 @@ def enrich(
     Parameters
     ----------
     hits
-        An EWAS (its result, file or table), or a list of CpGs (names, or a file with one on each line).
+        An EWAS or a meta-analysis (its result, folder, or any program's table), a list of CpGs (names, or a file
+        with one on each line), or a boolean mask of the tested CpGs.
     annotation
         The CpGs' genes: a manifest, a store, a table of ``probe_id`` and ``gene``, or an array's name. By default
         the results' own ``gene`` column, or a cached manifest.
@@ -99,6 +101,8 @@ def enrich(
         Other results or another list, whose hits are taken out. This leaves those unique to one correction.
     universe
         The CpGs that were tested: a list or a store. By default those of the results, or all in the annotation.
+    columns
+        Names of columns that are not recognised, such as ``{"p": "p_random", "fdr": "fdr_random"}``.
     min_size, max_size
         Test the sets with this many genes in the universe.
     threads, memory
@@ -113,14 +117,13 @@ def enrich(
     check_count("top", top, 1)
     check_count("min_size", min_size, 1)
     check_count("max_size", max_size, min_size)
-    if not 0 < fdr <= 1:
-        raise InputError(f"fdr is {fdr!r}; give a rate above 0 and at most 1.")
-    collection, table = load_sets(sets), _read(hits, "the hits")
-    chosen, tested = _select(table, fdr, top, describe(hits, "The table"))
+    collection, study = load_sets(sets), read_statistics(hits, "the hits", _WANTED, columns)
+    chosen, tested = study.hits(fdr, top), study.tested
+    if tested is not None and len(chosen) == len(tested):
+        tested = None  # Nothing but hits says nothing about what else was tested.
     if without is not None:
-        other = _read(without, "the hits to take out")
-        others = _select(other, fdr, top if "p" in other else None, describe(without, "The table"))[0]
-        shared = among(base_names(chosen), base_names(others))
+        other = read_statistics(without, "the hits to take out", _WANTED, columns)
+        shared = among(base_names(chosen), base_names(other.hits(fdr, top if "p" in other.table else None)))
         journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
         chosen = chosen[~shared]
     if chosen.empty:
@@ -128,8 +131,8 @@ def enrich(
             f"{describe(hits, 'The input')} leaves no hits to test. For results, raise --fdr or take the --top N."
         )
     if universe is not None:
-        tested = read_store(universe).cpgs if is_store(universe) else read_cpg_table(universe, "the universe").index
-    genes = _genes(annotation, table, tested, chosen)
+        tested = _universe(universe)
+    genes = _genes(annotation, study.table, tested, chosen)
     if tested is None:
         journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
         tested = genes.index
@@ -139,33 +142,8 @@ def enrich(
     )
 
 
-def _read(source: "CpgSource | EwasResult", role: str) -> pd.DataFrame:
-    return read_cpg_table(cast("EwasResult", source).results if isinstance(source, Result) else source, role)
-
-
-def _select(table: pd.DataFrame, fdr: float, top: int | None, name: str) -> tuple[pd.Index, pd.Index | None]:
-    """The hits, and the CpGs that were tested if the table has others too."""
-    column = "fdr" if top is None else "p"
-    if column not in table:
-        if top is not None:
-            raise InputError(f"--top ranks results by their column p, and {name} has none.")
-        if len(table.columns):
-            journal.note(f"{name} has no column fdr, so every CpG in it counts as a hit.")
-        return table.index, None
-    values = _numbers(table[column], name).dropna()
-    hits = values.index[values < fdr] if top is None else values.nsmallest(top).index
-    # Beside a column fdr, p may hold text such as "<1e-16".
-    p = pd.to_numeric(table.get("p", table[column]).str.replace(",", "."), errors="coerce").dropna()
-    is_extract = len(p) and p.max() <= _EXTRACT
-    # Nothing but hits, or an extract, says nothing about what else was tested.
-    return hits, None if is_extract or len(hits) == len(values) else values.index
-
-
-def _numbers(cells: pd.Series, name: str) -> pd.Series:
-    try:
-        return cells.str.replace(",", ".").astype("float64[pyarrow]").astype(float)
-    except ValueError as error:
-        raise InputError(f"The column {cells.name} of {name} is not all numbers: {error}") from error
+def _universe(source: Any) -> pd.Index:
+    return read_store(source).cpgs if is_store(source) else read_statistics(source, "the universe", ()).table.index
 
 
 def _genes(annotation: Source | None, table: pd.DataFrame, tested: pd.Index | None, hits: pd.Index) -> pd.DataFrame:

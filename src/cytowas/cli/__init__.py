@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 from cytowas import __version__
-from cytowas.cli import combat, compare, convert, deconvolve, demo, enrich, ewas, panel, power, preprocess, reproduce
+from cytowas.cli import (
+    combat,
+    compare,
+    convert,
+    deconvolve,
+    demo,
+    enrich,
+    ewas,
+    meta,
+    panel,
+    power,
+    preprocess,
+    reproduce,
+)
 from cytowas.errors import InputError
 from cytowas.stopping import stopping_on_signals
 
@@ -28,6 +41,7 @@ app.command()(compare.compare)
 app.command()(preprocess.preprocess)
 app.command()(combat.combat)
 app.command()(convert.convert)
+app.command()(meta.meta)
 app.command()(enrich.enrich)
 app.command()(power.power)
 app.add_typer(panel.app, name="panel")

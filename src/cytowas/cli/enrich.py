@@ -10,7 +10,7 @@ from cytowas import defaults
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
-Hits = Annotated[Path, typer.Argument(metavar="HITS", help="An EWAS's results.csv, or a list of CpGs.")]
+Hits = Annotated[Path, typer.Argument(metavar="HITS", help="Results (a folder or a table), or a list of CpGs.")]
 Sets = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="go-bp, go-mf, go-cc, go, or a GMT file.")]
 Method = Annotated[Literal["corrected", "plain", "ease"], typer.Option(help="corrected allows for probes per gene.")]
 Fdr = Annotated[float, typer.Option(metavar="RATE", help="Results under this false discovery rate are hits.")]
@@ -34,6 +34,7 @@ def enrich(
     top: Top = None,
     without: Without = None,
     universe: Universe = None,
+    columns: shared.Columns = None,
     min_size: MinSize = defaults.MIN_SET_SIZE,
     max_size: MaxSize = defaults.MAX_SET_SIZE,
     report: shared.Report = True,

@@ -21,7 +21,9 @@ Command = TypeVar("Command", bound=Callable[..., None])
 # The arguments that map names to values: each one's option, and an example.
 _MAPPINGS = {
     "baseline": ("--baseline", "smoking=never"),
+    "columns": ("--column", "effect=coef_age"),
     "limits": ("--limit", "ewasher=10"),
+    "rescale": ("--rescale", "cohort2=0.01"),
     "settings": ("--set", "iterations=10"),
     "within": ("--within", "Immune=epidish-blood-7"),
 }
@@ -57,6 +59,10 @@ Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="The most memor
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Annotation = Annotated[
     str | None, typer.Option(metavar="FILE", help="Positions and genes: a manifest, a table, or an array's name.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="ROLE=NAME", help="A column that is not recognised, as in effect=b1 or se=s1,s2."),
 ]
 MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
 

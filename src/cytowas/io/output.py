@@ -21,7 +21,8 @@ from cytowas.stopping import stop_if_asked
 
 RECORD = "run.json"
 _FORMULA = r"^([=+\-@\t\r])"
-_NEGATIVE_NUMBER = r"^-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+# A negative number, or a meta-analysis's directions of effect.
+_HARMLESS = r"^(-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?|[-+][-+?0]+)$"
 _NEEDS_QUOTES = r'[",\t\r\n]'
 _ROWS_PER_PIECE = 2**16
 _Text = TypeVar("_Text", pd.Index, pd.Series)
@@ -38,9 +39,8 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delim
     for _, cells in frame.items():
         column = pa.array(cells if pd.api.types.is_numeric_dtype(cells) else cells.astype(str), from_pandas=True)
         if not pd.api.types.is_numeric_dtype(cells):
-            guarded = pc.replace_substring_regex(column, _FORMULA, r"'\1")
-            column = pc.if_else(pc.match_substring_regex(column, _NEGATIVE_NUMBER), column, guarded)
-            quoting = "needed" if pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py() else quoting
+            column, needs_quotes = _guarded(column)
+            quoting = "needed" if needs_quotes else quoting
         columns.append(column)
     table = pa.Table.from_arrays(columns, names)
 
@@ -54,6 +54,15 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delim
         stream.write(pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n").encode())
     for piece in map_in_order(render, range(0, len(table), _ROWS_PER_PIECE)):
         stream.write(piece)
+
+
+def _guarded(column: pa.Array) -> tuple[pa.Array, bool]:
+    """The text with its apostrophes, and whether any needs quotes. Most has neither, which one search shows."""
+    if not pc.any(pc.match_substring_regex(column, f"{_FORMULA}|{_NEEDS_QUOTES}")).as_py():
+        return column, False
+    if not pc.all(harmless := pc.match_substring_regex(column, _HARMLESS)).as_py():
+        column = pc.if_else(harmless, column, pc.replace_substring_regex(column, _FORMULA, r"'\1"))
+    return column, pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py()
 
 
 def unguarded(text: _Text) -> _Text:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytowas.association.analysis import FDR
+from cytowas.defaults import HIT_FDR as FDR
 from cytowas.errors import counted
 from cytowas.io.annotation.positions import build_of
 from cytowas.report.page import Plot

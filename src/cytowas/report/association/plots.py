@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy import special
 
 from cytowas.association.analysis import FDR, Analysis, Association
 from cytowas.design.model_matrix import Design
 from cytowas.numerics import Flags, Floats
-from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, points, short, strength
+from cytowas.report.association.qq import plot_p_values
+from cytowas.report.style import BLUE, GREY, INK, points, short, strength
 
 
 def labelled(analysis: Analysis) -> dict[str, Association]:
@@ -35,21 +35,8 @@ def _contrasts_levels(design: Design) -> bool:
 
 
 def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
-    """Observed against expected p-values, with the band that holds 95% of independent null ones."""
-    n = max(study.n_tested for study in studies.values())
-    ranks = np.unique(np.geomspace(1, n, 100).round())
-    low, high = (-np.log10(special.betaincinv(ranks, n + 1 - ranks, q)) for q in (0.025, 0.975))
-    null = -np.log10((ranks - 0.5) / n)
-    ax.fill_between(null, low, high, color="#E8EAED", linewidth=0)
-    ax.plot(null, null, color=INK, linewidth=0.8)
-    palette = [ORANGE, BLUE][-len(studies) :] if len(studies) <= 2 else colours(len(studies))
-    for (name, study), colour in zip(studies.items(), palette, strict=True):
-        observed = np.sort(strength(study.table["p"].dropna()))[::-1]
-        expected = -np.log10((np.arange(len(observed)) + 0.5) / len(observed))
-        points(ax, expected, observed, colour, label=f"{name} (λ = {study.inflation:.2f})")
-    ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
-    ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
-    return ax
+    """Observed against expected p-values of each study."""
+    return plot_p_values(ax, {name: study.table["p"].to_numpy() for name, study in studies.items()})
 
 
 def plot_volcano(ax: Axes, study: Association) -> Axes:

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
-from cytowas.association.analysis import FDR
+from cytowas.defaults import HIT_FDR
 from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import BLUE, GREY, ORANGE, short, strength
 from cytowas.summaries.enrichment.testing import Enrichment
@@ -18,7 +18,7 @@ _BARS, _ROWS, _BINS = 15, 25, 40
 def plot_sets(ax: Axes, table: pd.DataFrame) -> Axes:
     """The strongest sets' p-values, in colour if they pass the false discovery rate."""
     top = table.head(_BARS)[::-1]
-    ax.barh(range(len(top)), strength(top["p"]), color=np.where(top["fdr"] < FDR, BLUE, GREY))
+    ax.barh(range(len(top)), strength(top["p"]), color=np.where(top["fdr"] < HIT_FDR, BLUE, GREY))
     ax.set_yticks(range(len(top)), [short(label, 60) for label in _labels(top)], fontsize=8)
     ax.set_xlabel("−log₁₀ p")
     ax.margins(y=0.01)
@@ -43,7 +43,9 @@ def enrichment_page(enrichment: Enrichment) -> Page:
     top = table.head(_ROWS)
     shown = top[["size", "hits", "expected", "p", "fdr"]].set_axis(["Genes", "Hits", "Expected", "p", "FDR"], axis=1)
     strongest: list[str | Table | Plot] = [
-        Plot((partial(plot_sets, table=table),), f"The strongest sets; blue at a false discovery rate of {FDR}.", 3.4),
+        Plot(
+            (partial(plot_sets, table=table),), f"The strongest sets; blue at a false discovery rate of {HIT_FDR}.", 3.4
+        ),
         Table(shown.set_axis(pd.Index(_labels(top), name="Set")), "enrichment.csv has every set, with its hit genes."),
     ]
     bias = Plot(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.association.analysis import FDR
+from cytowas.defaults import HIT_FDR
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.cpg_list import among
@@ -63,7 +63,7 @@ class Enrichment:
     @property
     def enriched(self) -> pd.DataFrame:
         """The sets with a false discovery rate under 0.05."""
-        return self.table[self.table["fdr"] < FDR]
+        return self.table[self.table["fdr"] < HIT_FDR]
 
     @property
     def methods(self) -> list[Statement]:

@@ -1,0 +1,93 @@
+"""Time meta, enrich and lookup on simulated summary statistics, as whole processes and beside R.
+
+Needs Debian's r-cran-metafor. metafor is timed on 300 CpGs and scaled up, without reading or writing files.
+"""
+
+import resource
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import run_command, run_r, thread_option
+from scipy import special
+
+from cytowas.io.output import write_csv
+from cytowas.summaries.enrichment.gene_sets import load_sets
+
+SIZES, IN_R = (200, 500, 900, 2500), 300
+
+
+def write(table, path, delimiter=","):
+    with path.open("wb") as stream:
+        write_csv(table, stream, delimiter=delimiter)
+    return path
+
+
+def write_cohorts(folder, n_cpgs):
+    """Four cohorts as they would be sent to METAL, each lacking its own 1% of CpGs. 1% of CpGs have an effect."""
+    rng = np.random.default_rng(0)
+    cpgs = pd.Index([f"cg{i:08}" for i in range(n_cpgs)], name="probeID")
+    sd = np.exp(rng.normal(-3.3, 0.7, n_cpgs))
+    truth = 0.1 * sd * rng.normal(size=n_cpgs) * (rng.random(n_cpgs) < 0.01)
+    for n in SIZES:
+        se = sd / np.sqrt(n) * np.exp(rng.normal(0, 0.1, n_cpgs))
+        effect = truth + se * rng.normal(size=n_cpgs)
+        table = pd.DataFrame({"BETA": effect, "SE": se, "P_VAL": 2 * special.ndtr(-abs(effect / se)), "N": n}, cpgs)
+        yield write(table[rng.random(n_cpgs) > 0.01], folder / f"cohort{n}.txt", "\t")
+
+
+def write_annotation(path, n_cpgs):
+    """Clusters of CpGs along 22 chromosomes, in the Gene Ontology's genes."""
+    rng, genes = np.random.default_rng(0), load_sets("go-bp").members["gene"].unique()
+    steps = np.where(rng.random(n_cpgs) < 0.6, rng.integers(2, 300, n_cpgs), rng.integers(600, 9000, n_cpgs))
+    chromosome, weights = np.arange(n_cpgs) * 22 // n_cpgs + 1, rng.lognormal(size=len(genes))
+    columns = {
+        "probe_id": [f"cg{i:08}" for i in range(n_cpgs)],
+        "chr": chromosome,
+        "pos": pd.Series(steps).groupby(chromosome).cumsum(),
+        "entrez": np.repeat(genes, rng.multinomial(n_cpgs, weights / weights.sum())),
+    }
+    return write(pd.DataFrame(columns), path)
+
+
+def cpu_seconds(*arguments):
+    """The least of three runs."""
+
+    def so_far():
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    seconds = []
+    for _ in range(3):
+        start = so_far()
+        run_command(*arguments)
+        seconds.append(so_far() - start)
+    return min(seconds)
+
+
+def metafor_seconds(cohorts, n_cpgs):
+    tables = [pd.read_csv(path, sep="\t", nrows=IN_R) for path in cohorts]
+    effect, se = (np.column_stack([table[name] for table in tables]) for name in ("BETA", "SE"))
+    code = 'sapply(seq_len(nrow(B)), function(i) rma(B[i, ], sei = S[i, ], method = "DL")$zval)'
+    return run_r(code, libraries=["metafor"], threads=1, repeats=1, B=effect, S=se)[0] * n_cpgs / IN_R
+
+
+def run_case(folder, n_cpgs, threads):
+    cohorts, genes = list(write_cohorts(folder, n_cpgs)), write_annotation(folder / "genes.csv", n_cpgs)
+    tasks = {
+        "meta, no report": ["meta", *cohorts, "--no-report"],
+        "meta": ["meta", *cohorts],
+        "enrich": ["enrich", folder / "meta", "--annotation", genes],
+    }
+    for name, arguments in tasks.items():
+        seconds = cpu_seconds(*arguments, "--threads", threads, "-o", folder / arguments[0])
+        peer = f"{metafor_seconds(cohorts, n_cpgs):,.0f}" if name == "meta" else ""
+        print(f"| {name} | {n_cpgs:,} | {seconds:.1f} | {peer} |", flush=True)
+
+
+if __name__ == "__main__":
+    threads = thread_option(__doc__)
+    print(f"| Command | CpGs | CPU (s) | metafor (s) |\n{'|---' * 4}|")
+    for n_cpgs in (27_000, 450_000):
+        with tempfile.TemporaryDirectory() as folder:
+            run_case(Path(folder), n_cpgs, threads)

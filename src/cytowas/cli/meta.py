@@ -1,0 +1,53 @@
+"""``cytowas meta``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import cytowas
+from cytowas import defaults
+from cytowas.cli import shared
+from cytowas.cli.terminal import say
+
+Results = Annotated[
+    list[Path], typer.Argument(metavar="RESULTS...", help="Each cohort's folder of results, or any program's table.")
+]
+Names = Annotated[str | None, typer.Option(metavar="A,B", help="What to call the cohorts; by default as their files.")]
+Random = Annotated[Literal["dl", "reml"], typer.Option(help="Random effects by DerSimonian-Laird, or by REML.")]
+EmpiricalNull = Annotated[
+    bool, typer.Option("--empirical-null", help="First correct each cohort's bias and inflation, as bacon does.")
+]
+MinStudies = Annotated[int, typer.Option(min=1, metavar="N", help="Keep the CpGs that this many cohorts have.")]
+LeaveOneOut = Annotated[Literal["hits", "all"], typer.Option(help="The CpGs to pool again without each cohort.")]
+Rescale = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COHORT=FACTOR", help="Multiply a cohort's effects: 0.01 for percentages, -1 for its sign."),
+]
+Trust = Annotated[list[str] | None, typer.Option(metavar="COHORT", help="Pool this cohort even if it fails a check.")]
+
+
+def meta(
+    context: typer.Context,
+    results: Results,
+    output: shared.Output,
+    names: Names = None,
+    random: Random = defaults.RANDOM_EFFECTS,
+    empirical_null: EmpiricalNull = False,
+    min_studies: MinStudies = defaults.MIN_STUDIES,
+    leave_one_out: LeaveOneOut = defaults.LEAVE_ONE_OUT,
+    rescale: Rescale = None,
+    trust: Trust = None,
+    columns: shared.Columns = None,
+    annotation: shared.Annotation = None,
+    report: shared.Report = True,
+    threads: shared.Threads = None,
+    memory: shared.Memory = None,
+) -> None:
+    """Check several cohorts' results, and pool them."""
+    result = cytowas.meta(**shared.arguments(context))
+    say(
+        f"Pooled {len(result.results):,} CpGs over {len(result.cohorts)} cohorts. Hits at FDR 0.05: "
+        f"{len(result.hits):,}; λ = {result.inflation:.2f}."
+    )
+    shared.save(result, output, report)

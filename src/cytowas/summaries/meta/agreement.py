@@ -1,0 +1,133 @@
+"""Whether the cohorts report their effects on one scale, and with one sign.
+
+Honest cohorts differ in size, in the exposure's spread and in their true effects, and some find nothing. So a
+cohort is judged by what none of those can produce. ``validation/meta.py`` measures both kinds of error.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytowas.errors import listing
+from cytowas.numerics import Floats
+from cytowas.summaries.meta.cohorts import Cohorts
+from cytowas.summaries.meta.pooling import Estimate, pool
+
+# Factors between two cohorts' standard errors at equal n. An exposure held by 3% of people, not half, gives 3.
+_USUAL = 3.0
+# M-values are at least 5.8 times beta values in slope, days 7 times weeks, and months 12 times years.
+_OTHER_UNITS = 5.0
+# Percentages give 100. So can honest cohorts' unknown sizes give 10, which with the usual 3 makes this.
+_NEVER_HONEST = 30.0
+# A reversed cohort has a slope of −1, or as little as −0.5 because effects at hits are overestimated.
+_OPPOSITE = -1 / 3
+# A one-sided normal tail of 1 in 2,000.
+_CLEAR = 3.3
+# The mean correlation allowed between hits' noise, beyond what all CpGs share. Neighbours and SNPs give about 0.01.
+_HIT_CORRELATION = 0.1
+
+
+class Finding(NamedTuple):
+    """Something to say about a cohort."""
+
+    cohort: str
+    text: str
+    stops: bool = False
+
+
+class Slope(NamedTuple):
+    """One study's effects regressed on another's, at the CpGs where that other has clear associations."""
+
+    value: float
+    se: float
+    """If the CpGs' noise is correlated at 0.1."""
+    widest_se: float
+    """If it is perfectly correlated, which bounds the error whatever confounds the study."""
+    shared: float
+    """The same slope at the other CpGs. Confounding that both studies have, like cell composition, shows here."""
+    hits: int
+
+
+def slope_at_hits(study: Estimate, reference: Estimate) -> Slope:
+    """The slope is NaN if ``reference`` has no CpG past the Bonferroni threshold."""
+    both = ~np.isnan(study.se + reference.se)
+    # In units of the study's standard errors, its z-scores are ``expected`` plus noise with an SD of 1.
+    z, expected, strength = study.z[both], reference.effect[both] / study.se[both], np.abs(reference.z[both])
+    hits = strength > -special.ndtri(0.025 / max(both.sum(), 1))
+    if not hits.any():
+        return Slope(np.nan, np.nan, np.nan, np.nan, 0)
+    # Ratios of sums, which one huge effect cannot dominate as it would least squares.
+    aligned, sizes = z * np.sign(expected), np.abs(expected)
+    widest = 1 / sizes[hits].mean()
+    se = widest * np.sqrt(_HIT_CORRELATION + (1 - _HIT_CORRELATION) / hits.sum())
+    shared = aligned[~hits].sum() / max(sizes[~hits].sum(), 1e-300)
+    return Slope(aligned[hits].mean() * widest, se, widest, shared, hits.sum())
+
+
+def compare_scales(cohorts: Cohorts, n: Floats, sample: slice) -> tuple[Floats, list[Finding]]:
+    """Each cohort's standard errors relative to the middle cohort's at equal n, and what is wrong with them.
+
+    Other units multiply effects and errors alike; a narrow exposure widens only the errors. So where errors differ
+    by a factor, the effects at the hits tell which it is. Without hits, only a large factor can.
+    """
+    logs = pd.DataFrame(np.log(cohorts.estimates.se[:, sample].T))
+    levels = logs.sub(logs[logs.count().idxmax()], axis=0).median().to_numpy()
+    levels = levels + np.log(pd.Series(n).fillna(pd.Series(n).median()).fillna(1).to_numpy()) / 2
+    # The middle cohort is the one nearest all others, and of two the earlier.
+    middle = int(np.argmin(pd.DataFrame(np.abs(levels[:, None] - levels)).mean().fillna(np.inf).round(9)))
+    ratios = np.exp(levels - levels[middle])
+    factors, findings = np.maximum(ratios, 1 / ratios), []
+    usual = factors < _USUAL
+    for row in np.flatnonzero(factors >= _USUAL):
+        name, factor, n_known = cohorts.names[row], factors[row], not np.isnan(n[row] + n[middle])
+        pair = cohorts.estimates.of(row), pool(cohorts.estimates.of(usual))
+        # The one with the wider errors is regressed on the other, which has the hits if their scale is the same.
+        slope = slope_at_hits(*(pair if ratios[row] > 1 else pair[::-1]))
+        size, margin = abs(slope.value), _CLEAR * slope.se
+        rescaled = size > max(np.sqrt(factor), 1 + margin)
+        same_scale = size < min(np.sqrt(factor), factor - margin) and factor < _NEVER_HONEST
+        others = listing(np.array(cohorts.names)[usual], 3)
+        text = f"The standard errors of {name} are {ratios[row]:.3g} times those of {others}"
+        text += " at equal n" if n_known else ""
+        if rescaled or (factor >= (_OTHER_UNITS if n_known else _NEVER_HONEST) and not same_scale):
+            text += (
+                f"{', and its effects differ likewise' if rescaled else ''}, so it seems to be on another scale. For "
+                f"percentages or other units of the exposure, pass the exact factor, as in --rescale "
+                f"{name}={1 / ratios[row]:.1g}. M-values and beta values cannot be converted: ask for a new analysis."
+            )
+            findings.append(Finding(name, text, stops=True))
+        elif n_known:
+            reason = "Its effects do not differ likewise" if same_scale else "Check its units"
+            findings.append(Finding(name, f"{text}. {reason}; the exposure may vary more in one than in another."))
+    return ratios, findings
+
+
+def compare_signs(cohorts: Cohorts) -> tuple[Floats, list[Finding]]:
+    """Each cohort's slope on all the others at their hits, and which cohorts have their sign reversed.
+
+    A large reversed cohort would outweigh the others in a pooled estimate. So the cohorts are first divided in two
+    by the leading eigenvector of their agreement, and each of the smaller side is compared with the larger.
+    """
+    rows, scores = np.arange(len(cohorts.names)), np.nan_to_num(cohorts.estimates.z)
+    strongest = scores[:, np.argsort(-(scores**2).sum(axis=0))[: max(scores.shape[1] // 1000, 30)]]
+    agreement = strongest @ strongest.T
+    sides = np.linalg.eigh(agreement - np.diag(np.diag(agreement)))[1][:, -1] >= 0
+    larger = sides == (sides[0] if 2 * sides.sum() == len(rows) else 2 * sides.sum() > len(rows))
+    findings = []
+    for row in rows[~larger]:
+        pair = cohorts.estimates.of(row), pool(cohorts.estimates.of(larger))
+        name, others = cohorts.names[row], listing(np.array(cohorts.names)[larger], 3)
+        # The side with fewer hits may have them by chance.
+        slope = max(slope_at_hits(*pair), slope_at_hits(*pair[::-1]), key=lambda slope: slope.hits)
+        if slope.value < min(_OPPOSITE, -_CLEAR * slope.se):
+            stops = slope.value < max(-_CLEAR * slope.widest_se, slope.shared - _CLEAR * slope.se)
+            text = (
+                f"The effects of {name} are opposite to those of {others} at the strongest CpGs, so one side "
+                f"{'has' if stops else 'may have'} its sign reversed. Check which group is the baseline; --rescale "
+                f"{name}=-1 reverses it."
+            )
+            findings.append(Finding(name, text, stops))
+    slopes_on_rest = [slope_at_hits(cohorts.estimates.of(row), pool(cohorts.estimates.of(rows != row))) for row in rows]
+    return np.array([slope.value for slope in slopes_on_rest]), findings

@@ -1,0 +1,153 @@
+"""The one reader of summary statistics: our own results, other programs' tables, and lists of CpGs."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cytowas import journal
+from cytowas.errors import InputError, listing
+from cytowas.io import as_path, describe
+from cytowas.io.annotation.cpg_list import CpgSource, bare_names
+from cytowas.io.annotation.genome import as_chromosomes, build_that_fits, loci
+from cytowas.io.output import RECORD
+from cytowas.io.sheets.tables import existing_file, is_text_table, read_table
+from cytowas.numerics.significance import z_scores
+from cytowas.summaries.cells import frame_cells, text_cells
+from cytowas.summaries.columns import Named, find_columns
+from cytowas.summaries.statistics import SummaryStatistics
+
+TESTS = ("effect", "se", "p", "n")
+PLACES = ("chr", "pos", "gene")
+_OUR_FILES = ("results.csv", "results.csv.gz", "metal.txt")
+# Without a standard error, the first of these that a table has gives one.
+_GIVE_SE = (("statistic",), ("ci_low", "ci_high"), ("p",))
+
+
+@runtime_checkable
+class HasResults(Protocol):
+    """The result of ``ewas`` or ``meta``."""
+
+    @property
+    def results(self) -> pd.DataFrame: ...
+
+
+StatisticsSource: TypeAlias = CpgSource | HasResults | pd.Series
+"""A result, its folder, a table as a file or a data frame, a list of CpGs, or a boolean mask indexed by CpG."""
+
+
+def read_statistics(
+    source: StatisticsSource, role: str, wanted: Collection[str], named: Named | None = None
+) -> SummaryStatistics:
+    """Read those of the ``wanted`` columns that the source has, or from which they follow.
+
+    Odds and hazard ratios become their logarithms. A missing standard error comes from the test statistic, a 95%
+    interval or p, and a missing p from the normal distribution.
+    """
+    record: dict[str, Any] = {}
+    if isinstance(source, HasResults) and not isinstance(source, pd.DataFrame | pd.Series):
+        source = source.results
+    if isinstance(source, pd.Series) and source.dtype == bool:
+        return SummaryStatistics(role, source.to_frame("hit").set_axis(source.index.astype(str).rename("cpg")))
+    if isinstance(source, str | os.PathLike):
+        source = existing_file(results_file(as_path(source)), role)
+        record, names = _record_of(source), bare_names(source, role)
+    elif isinstance(source, pd.DataFrame):
+        record, names = {"build": source.attrs.get("build")}, None
+    else:
+        names = list(source)
+    name, header = describe(source, role), list[str]()
+    if names is not None:
+        return SummaryStatistics(name, pd.DataFrame(index=pd.Index(names, dtype=str, name="cpg").str.strip().dropna()))
+
+    def choose(columns: Sequence[str], head: Sequence[Sequence[str]]) -> dict[str, int]:
+        header.extend(columns)
+        chosen = _needed(find_columns(columns, head, named or {}, name), wanted)
+        if renamed := [f"{columns[i]} as {ours}" for ours, i in chosen.items() if columns[i] not in (ours, "")]:
+            journal.note(f"In {name}, read {', '.join(renamed)}.")
+        return chosen
+
+    if isinstance(source, Path) and is_text_table(source):
+        cells = text_cells(source, choose)
+    else:
+        cells = frame_cells(read_table(source, role), choose, name)
+    table = _completed(cells, name).filter(list(wanted))
+    if "pos" in table and "chr" in table:
+        table.attrs["build"] = record.get("build") or build_that_fits(loci(table["chr"], table["pos"]))
+    return SummaryStatistics(name, table, tuple(filter(None, header)), record.get("tested"))
+
+
+def results_file(path: Path) -> Path:
+    """The path itself or, of a folder, its table of results."""
+    if not path.is_dir():
+        return path
+    if found := next((path / name for name in _OUR_FILES if (path / name).is_file()), None):
+        return found
+    raise InputError(
+        f"The folder {path} has no results.csv. Name one of its tables: it has "
+        f"{listing(sorted(entry.name for entry in path.iterdir()))}."
+    )
+
+
+def _record_of(path: Path) -> dict[str, Any]:
+    """The summary of the run that wrote a file, if it lies beside it."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads(path.with_name(RECORD).read_text(encoding="utf-8"))
+        if path.name in record["outputs"]:
+            return dict(record["summary"])
+    return {}
+
+
+def _needed(found: dict[str, int], wanted: Collection[str]) -> dict[str, int]:
+    """The wanted columns, and those that stand in for missing ones. Parsing the others would only take time."""
+    needed = {*wanted, *(("cpg",) if "cpg" in found else ("chr", "pos"))}
+    if "p" in needed and "p" not in found:
+        needed |= {"effect", "se"} if "se" in found else {"statistic"}
+    if "se" in needed and "se" not in found:
+        needed |= {"effect", "f", *next((columns for columns in _GIVE_SE if found.keys() >= {*columns}), ())}
+    if "effect" in needed and "effect" not in found:
+        needed.add("ratio")
+    return {ours: position for ours, position in found.items() if ours in needed}
+
+
+def _completed(cells: pd.DataFrame, name: str) -> pd.DataFrame:
+    if "chr" in cells:
+        cells["chr"] = as_chromosomes(cells["chr"])
+    if "pos" in cells:
+        cells["pos"] = cells["pos"].where(cells["pos"].between(1, 2**31)).round().astype("Int64")
+    if "cpg" not in cells:
+        cells["cpg"] = cells["chr"].astype(str) + ":" + cells["pos"].astype(str)
+    table = cells.dropna(subset="cpg").set_index("cpg")
+    for column, high in {"p": 1, "fdr": 1, "se": np.inf, "ratio": np.inf, "n": np.inf}.items():
+        if column in table and len(wrong := table[column][(table[column] < 0) | (table[column] > high)]):
+            raise InputError(
+                f"{name} has {wrong.iloc[0]:g} as the {column} of {wrong.index[0]}, which is impossible. Write NA for "
+                f"missing values, or name the right column with --column {column}=NAME."
+            )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if "ratio" in table:
+            table["effect"] = np.log(table["ratio"])
+        if "se" not in table and "effect" in table and (se := _standard_errors(table)) is not None:
+            table["se"] = se
+        if "p" not in table and ("statistic" in table or {"effect", "se"} <= {*table}):
+            z = table["statistic"] if "statistic" in table else table["effect"] / table["se"].where(table["se"] > 0)
+            table["p"] = 2 * special.ndtr(-z.abs())
+    return table
+
+
+def _standard_errors(table: pd.DataFrame) -> pd.Series | None:
+    if "statistic" in table:
+        return (table["effect"] / table["statistic"]).abs()
+    if "ci_low" in table and "ci_high" in table:
+        low, high = table["ci_low"], table["ci_high"]
+        return (np.log(high / low) if "ratio" in table else high - low) / (2 * special.ndtri(0.975))
+    # A joint test has an F statistic, and no one effect whose error its p could give.
+    if "p" in table and "f" not in table:
+        return (table["effect"] / z_scores(table["p"].to_numpy(), 1.0)).abs()
+    return None
