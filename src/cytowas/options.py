@@ -1,6 +1,6 @@
 """The choices that the command and the API share. Light, so that ``--help`` can import it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -17,6 +17,8 @@ Export = Literal["metal", "catalog", "betas"]
 PValues = Literal["auto", "limma"]
 Memory: TypeAlias = str | int | None
 """A size such as ``"4G"``, or a number of bytes."""
+Missing: TypeAlias = str | float | Iterable[str | float] | Mapping[str, Any] | None
+"""Codes for missing values in a sample sheet: ``"-9,888"``, ``[-9, 888]``, or for one column ``{"bmi": 888}``."""
 Scheduler: TypeAlias = Any
 """A Dask scheduler's address, a ``distributed.Client``, or ``None``."""
 

@@ -67,7 +67,18 @@ def test_an_empty_level_is_dropped():
         ("~ status + sex", "names sex, which is not a column"),
         ("beta ~ status", "nothing before"),
         ("~ age + age^2", r"write I\(age\^2\)"),
-        ("~ 0 + status", "needs an intercept"),
+        ("~ 0 + age", "needs an intercept"),
+        ("~ 1", "needs a term"),
+        ("~ status + I(age*9**9**9)", "too large a number"),
+        ("~ status + I(age * I(9)**I(9**9))", "too large a number"),
+        ("~ status + I(age + (1 << 10**10))", "only columns, numbers"),
+        ("~ status + I(age + [1] * 9999999999)", "needs numbers"),
+        ("~ (status + age)**40", "at most 6 variables"),
+        ("~ ((status + age + dose)**4)**4", "over 5,000 terms"),
+        ("~ " + "*".join(f"I(age + {n})" for n in range(30)), "over 5,000 terms"),
+        ("~ bs(age, df=100000)", "from 1 to 100"),
+        ("~ poly(age, 10**6)", "from 1 to 100"),
+        ("~ bs(age, df=90):bs(log(age), df=90):ns(age, 90)", "at least .* parameters"),
         ("~ status + (", "Cannot use the model"),
         ("~ status + plate", r"C\(plate\)"),
         ("~ status + smoker", "-9, which looks like a code"),
@@ -125,6 +136,7 @@ def test_names_and_values_from_a_file_are_never_evaluated(tmp_path):
     [
         ("status != 1", "status holds text"),
         ("age > 9**9**9", "only comparisons"),
+        ("age > 'a' * 9999999999", "needs numbers"),
         ("age.mean() > 1", "only comparisons"),
         ("status = 'case'", "Write it as in .* =="),
         ("1 == 1", "not a condition"),
@@ -163,3 +175,33 @@ def test_any_typing_gives_a_result_or_a_message(typed):
         except InputError as error:
             outcome = str(error)
         assert len(outcome) > 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "test", "usual", "usual_test"),
+    [
+        ("~ 0 + status", "status[case] - status[control]", "~ status", None),
+        ("~ status + age - 1", "statuscase - statuscontrol", "~ status + age", None),
+        ("~ 0 + status + C(plate)", "case - control", "~ status + C(plate)", None),
+        ("~ 0 + status", None, "~ status", None),
+        ("~ 0 + C(plate)", "(plate[2] + plate[3])/2 - plate[1]", "~ C(plate)", "(plate[2] + plate[3])/2"),
+        (
+            "~ 0 + status:C(plate)",
+            "status[case]:C(plate)[2] - status[control]:C(plate)[2]",
+            "~ status * C(plate)",
+            "status[case] + status[case]:C(plate)[2]",
+        ),
+    ],
+)
+def test_contrasts_of_group_means_are_those_of_the_usual_model(formula, test, usual, usual_test):
+    def estimator(design):
+        return np.linalg.pinv(design.columns.to_numpy())[-1]
+
+    design = build_design(formula, SHEET, test)
+    np.testing.assert_allclose(estimator(design), estimator(build_design(usual, SHEET, usual_test)), atol=1e-9)
+    np.testing.assert_allclose(design.columns.iloc[:, 0], 1)
+
+
+def test_a_group_mean_alone_is_no_contrast():
+    with pytest.raises(InputError, match=r"a mean level.*status\[case\] - status\[control\]"):
+        build_design("~ 0 + status", SHEET, "status[case]")

@@ -1,6 +1,7 @@
 """From a formula and a sample sheet to a design."""
 
 import ast
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,12 +12,15 @@ from formulaic import Formula
 from formulaic.transforms import TRANSFORMS
 
 from cytowas import journal
-from cytowas.design.contrasts import move_to_end
+from cytowas.design.contrasts import in_terms_of, move_to_end
 from cytowas.design.expressions import ALIAS, alias_columns, find_column
+from cytowas.design.formula_limits import MOST_IN_INTERACTION, check_expansion, check_factor
 from cytowas.design.model_matrix import Design
-from cytowas.design.variables import as_groups, as_variable, quoted, with_baseline
+from cytowas.design.variables import AS_GIVEN, as_groups, as_variable, quoted, with_baseline
 from cytowas.errors import InputError, counted, listing
+from cytowas.io.sheets.missing_values import is_blank
 
+_FEW_COLUMNS = 1000
 _LEVEL = re.compile(r"\[T\.(.*?)\]")
 
 
@@ -49,21 +53,30 @@ def build_design(
     def restore(name: object) -> str:
         return ALIAS.sub(lambda match: used.get(match[0], match[0]), _LEVEL.sub(r"[\1]", str(name)))
 
-    try:
-        parsed = Formula(text, _ordering="none")
-        terms = [term for term in parsed if str(term) != "1"]
-        if not terms or len(terms) == len(parsed):
-            raise InputError(f'The model {formula!r} needs an intercept and a term to test, as in "~ case + age".')
-        codings = _codings(terms) | {alias: "C" for alias, name in used.items() if name in levels}
-        data = pd.DataFrame({alias: as_variable(sheet[name], codings.get(alias)) for alias, name in used.items()})
-        grouping = {} if group is None else {"group": find_column(group, names, "--group")}
-        data = _complete_cases(
-            data.assign(**{key: as_groups(sheet[name]) for key, name in grouping.items()}), used | grouping
-        )
-        data = data.assign(**{a: with_baseline(data[a].rename(n), levels[n]) for a, n in used.items() if n in levels})
+    def evaluate(spelling: str) -> tuple[pd.DataFrame, Any]:
         with np.errstate(all="ignore"):
-            matrix = Formula(text).get_model_matrix(data, na_action="ignore", context=_CONTEXT)
-        columns = pd.DataFrame(np.asarray(matrix, float), data.index, [restore(name) for name in matrix.columns])
+            matrix = Formula(spelling).get_model_matrix(data, na_action="ignore", context=_CONTEXT)
+        return pd.DataFrame(
+            np.asarray(matrix, float), data.index, list(map(restore, matrix.columns))
+        ), matrix.model_spec
+
+    grouping = {} if group is None else {"group": find_column(group, names, "--group")}
+    try:
+        check_expansion(text.removeprefix("~"))
+        parsed = Formula(text, _ordering="none")
+        if not (terms := [term for term in parsed if str(term) != "1"]) or not used:
+            raise InputError(f'The model {formula!r} needs a term to test, as in "~ case + age".')
+        codings = _codings(terms)
+        codings |= {alias: "C" for alias, name in used.items() if name in levels and codings.get(alias) != AS_GIVEN}
+        # Columns are judged on the samples that are analysed: a code in a sample that is left out does no harm.
+        sheet = _complete_cases(sheet[list(dict.fromkeys((used | grouping).values()))])
+        data = pd.DataFrame({alias: as_variable(sheet[name], codings.get(alias)) for alias, name in used.items()})
+        data = data.assign(**{key: as_groups(sheet[name]) for key, name in grouping.items()})
+        data = data.assign(**{a: with_baseline(data[a].rename(n), levels[n]) for a, n in used.items() if n in levels})
+        _check_size(data, used | grouping, terms)
+        # A model without an intercept is fitted with one, and only its contrasts are read as it was written.
+        columns, layout = evaluate(f"{text} + 1")
+        means = evaluate(text)[0] if len(terms) == len(parsed) else None
     except (InputError, MemoryError):
         raise
     except Exception as error:  # formulaic lets through whatever a mistyped formula makes its parser raise.
@@ -73,7 +86,7 @@ def build_design(
     for name, values in columns.items():
         if not np.isfinite(values).all():
             raise InputError(f"{name} is undefined for sample {listing(values.index[~np.isfinite(values)])}.")
-    by_term = {restore(term): [columns.columns[i] for i in matrix.model_spec.term_indices[term]] for term in terms}
+    by_term = {restore(term): [columns.columns[i] for i in layout.term_indices[term]] for term in terms}
     baselines = [
         f"{restore(term)}[{level}]"
         for term in terms
@@ -81,13 +94,23 @@ def build_design(
         if len(term.factors) == 1 and isinstance(data[alias[0]].dtype, pd.CategoricalDtype)
         for level in data[alias[0]].cat.categories
     ]
-    tested = move_to_end(Design(columns).checked().columns, test or restore(terms[0]), by_term, baselines)
+    if means is not None and means.shape[1] < columns.shape[1]:
+        raise InputError(f"The model {formula!r} needs an intercept, or a term of groups to take its place.")
+    Design(columns).checked()
+    coefficients = in_terms_of(columns, columns if means is None else means, baselines)
+    tested = move_to_end(columns, test or restore(terms[0]), by_term, coefficients)
     coding = tuple(_describe(name, data[alias]) for alias, name in used.items())
     groups = data["group"].rename(grouping["group"]) if grouping else None
     term = next(term for term in terms if tested.first in by_term[restore(term)])
     variable = next((data[alias[0]].rename(used[alias[0]]) for alias in ALIAS.finditer(str(term))), None)
     design = Design(
-        tested.columns, restore(text).strip(), coding, None, tested.count, tested.label, groups, variable
+        tested.columns,
+        formula=restore(text).strip(),
+        coding=coding,
+        n_tested=tested.count,
+        label=tested.label,
+        groups=groups,
+        variable=variable,
     ).checked()
     journal.note(f"Coded {'; '.join(coding)}.")
     return design
@@ -110,44 +133,54 @@ _CONTEXT = {"ns": _natural_spline, "sqrt": np.sqrt, "log1p": np.log1p, "abs": np
 _FUNCTIONS = ("C", "I", "log", "log2", "log10", "exp", "scale", "center", "poly", "bs", "cr", *_CONTEXT)
 
 
-def _check_functions(expression: ast.expr) -> None:
-    for node in ast.walk(expression):
-        if isinstance(node, ast.Call) and (name := ast.unparse(node.func)).removeprefix("np.") not in _FUNCTIONS:
-            raise ValueError(
-                f"{name} is not one of the functions {', '.join(_FUNCTIONS)}; for a baseline, see --baseline"
-            )
-
-
 def _codings(terms: list[Any]) -> dict[str, str]:
     """The function that the formula applies to each variable, if any."""
     codings: dict[str, str] = {}
     for term in terms:
+        if len(term.factors) > MOST_IN_INTERACTION:
+            raise ValueError(f"an interaction may have at most {MOST_IN_INTERACTION} variables")
         for factor in term.factors:
             call = ast.parse(factor.expr, mode="eval").body
-            _check_functions(call)
+            check_factor(call, _FUNCTIONS)
             if isinstance(call, ast.Call):
                 direct = bool(call.args) and isinstance(call.args[0], ast.Name)
                 function = ast.unparse(call.func) if direct else "expression"
-                codings |= {match[0]: function for match in ALIAS.finditer(factor.expr)}
+                codings |= {match[0]: function for match in ALIAS.finditer(factor.expr) if match[0] not in codings}
+    # What I() says of a column holds wherever else the column stands.
+    for match in re.finditer(rf"(\bC\()?\bI\(({ALIAS.pattern})\)", " ".join(map(str, terms))):
+        codings[match[2]] = AS_GIVEN if match[1] else "I"
     return codings
 
 
-def _complete_cases(data: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
-    missing = data.isna()
-    dropped = data.index[missing.any(axis=1)]
+def _complete_cases(sheet: pd.DataFrame) -> pd.DataFrame:
+    missing = pd.DataFrame({name: is_blank(cells) for name, cells in sheet.items()})
+    dropped, culprits = sheet.index[missing.any(axis=1)], listing(sheet.columns[missing.any()])
     journal.count("samples_with_missing_phenotype", len(dropped))
-    culprits = listing(names[alias] for alias in data.columns[missing.any()])
-    if len(dropped) == len(data):
+    if len(dropped) == len(sheet):
         raise InputError(f"No sample has every variable in the model; values are missing in {culprits}.")
     if len(dropped):
         journal.warn(f"Left out {counted(len(dropped), 'sample')} with no value for {culprits}: {listing(dropped)}.")
-    data = data.drop(dropped)
+    return sheet.drop(dropped)
+
+
+def _check_size(data: pd.DataFrame, names: dict[str, str], terms: list[Any]) -> None:
+    """Refuse a constant, and a model matrix that is plainly too wide to be worth building."""
     for alias, variable in data.items():
         if variable.nunique() < 2:
             raise InputError(f"{names[alias]} is the same in all {len(data):,} samples. Remove it from the model.")
-        if isinstance(variable.dtype, pd.CategoricalDtype):
-            data[alias] = variable.cat.remove_unused_categories()
-    return data
+
+    def width(factor: str) -> int:
+        """At least this many columns."""
+        if degrees := re.match(r"(?:bs|cr|ns|poly)\(\w+, (?:df=|degree=)?(\d+)", factor):
+            return int(degrees[1])
+        grouped = [data[alias[0]] for alias in ALIAS.finditer(factor) if factor == alias[0] or factor.startswith("C(")]
+        return grouped[0].nunique() - 1 if len(grouped) == 1 and grouped[0].dtype == "category" else 1
+
+    least = sum(math.prod(width(factor.expr) for factor in term.factors) for term in terms)
+    if least > max(len(data), _FEW_COLUMNS):
+        raise InputError(
+            f"The model has at least {least:,} parameters but only {counted(len(data), 'sample')}. Remove terms."
+        )
 
 
 def _describe(name: str, variable: pd.Series) -> str:

@@ -7,9 +7,12 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.design.expressions import alias_columns
-from cytowas.design.variables import as_read, check_cells
+from cytowas.design.formula_limits import check_constants
+from cytowas.design.variables import as_read, check_digits_kept, check_text_among_numbers, codes_in, refuse_codes
 from cytowas.errors import InputError, listing
+from cytowas.io.sheets.column_names import names_labels
 from cytowas.io.sheets.tables import typed
+from cytowas.io.text.delimited import is_number
 
 _COMPARISONS_ONLY = (
     *(ast.Expression, ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Name, ast.Constant, ast.List, ast.Tuple),
@@ -25,9 +28,7 @@ def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
     Text is compared without regard to case. A sample that lacks one of the values is left out.
     """
     text, used = alias_columns(expression, list(sheet.columns), "The subset")
-    data = pd.DataFrame({alias: typed(sheet[name]) for alias, name in used.items()}, sheet.index)
-    for alias, name in used.items():
-        check_cells(data[alias].rename(name))
+    data = pd.DataFrame({alias: _comparable(sheet[name]) for alias, name in used.items()}, sheet.index)
     words = data.columns[~data.dtypes.map(pd.api.types.is_numeric_dtype).astype(bool)]
     data = data.assign(**{alias: as_read(data[alias].astype(str)) for alias in words})
     text = _QUOTED.sub(lambda match: repr(as_read(pd.Series([match[0][1:-1]])).item()), text).strip()
@@ -47,15 +48,37 @@ def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
     chosen &= data.notna().all(axis=1)
     if not chosen.any():
         raise InputError(f"No sample is in the subset {expression!r}.")
+    for name in used.values():
+        # A code does harm only in a sample that is kept, and none if the subset asks for it by name.
+        coded = sheet[name][chosen & codes_in(sheet[name], names_labels(name))]
+        named = [_is_named(str(code), expression) for code in coded]
+        refuse_codes(coded.loc[[not is_named for is_named in named]], " If it is a real value, name it in the subset.")
     journal.count("samples_outside_subset", (~chosen).sum())
     journal.note(f"Kept the {chosen.sum():,} of {len(chosen):,} samples with {expression}.")
     return sheet[chosen]
 
 
+def _comparable(cells: pd.Series) -> pd.Series:
+    if names_labels(cells.name):
+        check_digits_kept(cells)
+    column = typed(cells)
+    if not pd.api.types.is_numeric_dtype(column) and not isinstance(column.dtype, pd.CategoricalDtype):
+        refuse_codes(cells[codes_in(cells) & (column.dropna().map(is_number).mean() > 0.5)], "")
+        if not names_labels(cells.name):
+            check_text_among_numbers(column)
+    return column
+
+
+def _is_named(code: str, expression: str) -> bool:
+    value = re.escape(code.strip().removesuffix(".0"))
+    return bool(re.search(rf"(?i)(==|[\[,])\s*['\"]?{value}(?![\w.])", expression))
+
+
 def _check_comparisons(text: str, words: dict[str, str]) -> None:
     """Allow only comparisons, and none of text with a number, which would hold for all samples or for none."""
     # In pandas, as in R, & and | bind more loosely than a comparison.
-    for node in ast.walk(ast.parse(text.replace("&", " and ").replace("|", " or "), mode="eval")):
+    tree = ast.parse(text.replace("&", " and ").replace("|", " or "), mode="eval")
+    for node in ast.walk(tree):
         if not isinstance(node, _COMPARISONS_ONLY):
             raise ValueError("only comparisons of columns and values are allowed")
         if isinstance(node, ast.Compare):
@@ -63,6 +86,7 @@ def _check_comparisons(text: str, words: dict[str, str]) -> None:
             columns = [words[part.id] for part in parts if isinstance(part, ast.Name) and part.id in words]
             if columns and any(isinstance(part, ast.Constant) and not isinstance(part.value, str) for part in parts):
                 raise ValueError(f"{columns[0]} holds text, so its values need quotes")
+    check_constants(tree)
 
 
 def _check_values(text: str, words: pd.DataFrame) -> None:

@@ -1,24 +1,22 @@
 """Turns sample-sheet columns into model variables, refusing the usual silent mistakes."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
+from cytowas.design.number_patterns import look_like_labels, missing_codes
 from cytowas.errors import InputError, listing
 from cytowas.io.matrices.columns import check_sample_names
+from cytowas.io.sheets.column_names import names_difference, names_labels, names_quantity
+from cytowas.io.sheets.missing_values import is_blank, no_answers
 from cytowas.io.sheets.tables import typed
-from cytowas.io.text.delimited import MISSING, is_number
+from cytowas.io.text.delimited import is_number, plain
 
-_LABEL = re.compile(
-    r"(.*[ ._])?(batch|plate|chip|slide|sentrix|array|site|cent(re|er)|well|row|run|barcode|id|family|subject|donor)"
-    r"([ ._]?(id|no|nr|num|number))?",
-    re.IGNORECASE,
-)
+AS_GIVEN = "C(I)"
+"""The coding of ``C(I(x))``: groups, of which none is a code for a missing value."""
+
 _QUANTITY = r"[-+$€£(]? ?[0-9][-0-9.,'/:t ]*[a-z%€μ/^2 .)]*"
 _MANY_LEVELS = 8
-_MISSING_CODES = (-9, -99, -999, -9999, 999, 9999)
 _BASELINES = (
     "control",
     "controls",
@@ -37,33 +35,38 @@ _BASELINES = (
 def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
     """A float column, or a categorical one whose first level is the baseline.
 
-    ``coding`` is the function that the formula wraps the column in: ``C`` makes it categorical, and
-    any other says that the user means its numbers as numbers.
+    ``coding`` is the function that the formula wraps the column in: ``C`` makes it categorical, ``I`` says that no
+    value is a code for a missing one, and any but ``C`` says that the user means its numbers as numbers.
     """
-    column = typed(cells)
+    name, grouped = quoted(cells.name), coding in ("C", AS_GIVEN)
+    if coding not in ("I", AS_GIVEN):
+        as_number = not grouped and pd.api.types.is_numeric_dtype(typed(cells))
+        kept = f"I({name})" if as_number else f"C(I({name}))"
+        check_codes(cells, f" If it is a real value, write {kept} in the model.", names_labels(cells.name))
+    if grouped or (coding is None and names_labels(cells.name)):
+        check_digits_kept(cells)
+    column, coding = typed(cells), "C" if grouped else coding
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _from_categories(column, coding)
     if not pd.api.types.is_numeric_dtype(column):
-        _check_text(column, coding)
+        if not grouped:
+            check_text_among_numbers(column)
         _check_quantities(column.dropna(), coding)
         levels = _levels(column)
         if len(lone := levels.cat.categories[levels.value_counts(sort=False) == 1]):
             journal.warn(f"In column {column.name}, only one sample each has {listing(lone)}. Check the spelling.")
         return levels
     _check_numbers(column.dropna(), coding)
-    if coding == "C" and (column.dropna() % 1 == 0).all():
+    if grouped and (column.dropna() % 1 == 0).all():
         return column.astype("Int64").astype(object).astype("category")
-    return column
+    return column.astype("category") if grouped else column
 
 
 def as_groups(cells: pd.Series) -> pd.Series:
-    """A column that says which samples belong together. Its values are names, even when they are digits."""
-    text = cells.astype(str).str.strip()
-    check_sample_names(pd.Index(text.dropna().unique()), f"Column {cells.name}")
-    text = text.mask(text.isin(MISSING))
-    if codes := [code for code in _MISSING_CODES if code < 0 and text.isin([str(code), f"{code}.0"]).any()]:
-        raise _missing_code(cells.name, codes[0])
-    return _levels(text)
+    """A column of labels, such as people, batches or strata. Its values are names, even when they are digits."""
+    check_digits_kept(cells)
+    check_codes(cells, " If it is a real label, rename it.", of_labels=True)
+    return _levels(_as_text(cells).str.replace(r"^(\d+)\.0$", r"\1", regex=True))
 
 
 def with_baseline(variable: pd.Series, level: object) -> pd.Series:
@@ -75,12 +78,54 @@ def with_baseline(variable: pd.Series, level: object) -> pd.Series:
     return variable.astype("category").cat.reorder_categories(sorted(levels, key=lambda other: other != chosen[0]))
 
 
-def check_cells(column: pd.Series) -> None:
-    """Refuse a typed column with a code for missing values, or with text among its numbers."""
-    if pd.api.types.is_numeric_dtype(column):
-        _check_numbers(column.dropna(), "compared")
-    elif not isinstance(column.dtype, pd.CategoricalDtype):
-        _check_text(column, None)
+def codes_in(cells: pd.Series, of_labels: bool = False) -> pd.Series:
+    """Which cells look like codes for a missing value. Among labels, such as plates, 7, 8 and 9 never do."""
+    text = _as_text(cells)
+    distinct = text.dropna().unique().tolist()
+    numbers = text.map({value: float(plain(value).replace(",", ".")) for value in distinct if is_number(value)})
+    finite = numbers[np.isfinite(numbers.astype(float))].to_numpy(float)
+    codes = missing_codes(finite, single_digits=not of_labels, signed=names_difference(cells.name))
+    if len(np.unique(finite)) <= 3 and len(finite) < text.count():
+        # Stray numbers among words have no scale to lie outside, and are compared with a 0/1 column's.
+        codes = missing_codes(np.append(finite, [0, 1] * len(text)), single_digits=False)
+    return text.isin(no_answers(distinct)) | numbers.isin(codes)
+
+
+def check_codes(cells: pd.Series, otherwise: str, of_labels: bool = False) -> None:
+    """Refuse a column with a likely code for missing values. ``otherwise`` says what to do if it is none."""
+    refuse_codes(cells[codes_in(cells, of_labels)], otherwise)
+
+
+def refuse_codes(coded: pd.Series, otherwise: str) -> None:
+    """Refuse these cells, if there are any, as codes for missing values."""
+    codes = _as_text(coded).str.replace(r"\.0$", "", regex=True).unique()
+    if len(codes):
+        declared = ",".join(f"{coded.name}={code.replace(',', '.')}" for code in codes)
+        raise InputError(
+            f"Column {coded.name} has {listing(codes)}, which looks like a code for a missing value (sample "
+            f'{listing(coded.index, 3)}). Pass --missing "{declared}", or write NA.{otherwise}'
+        )
+
+
+def check_digits_kept(cells: pd.Series) -> None:
+    """Refuse labels that a spreadsheet rounded, as it does chip numbers: different chips would become one."""
+    labels = pd.Index(_as_text(cells).dropna().unique())
+    # Once read as a number, 2.01869E+11 has twelve digits, of which the last six are zeros.
+    if len(labels) and labels.str.fullmatch(r"\d{6,}000000(\.0)?").all():
+        labels = pd.Index([f"{float(label):.5E}" for label in labels]).unique()
+    check_sample_names(labels, f"Column {cells.name}")
+
+
+def check_text_among_numbers(column: pd.Series) -> None:
+    """Refuse a column of text that is mostly numbers."""
+    text = column.dropna()
+    numeric = text.map(is_number).astype(bool)
+    if 0.5 < numeric.mean() < 1:
+        raise InputError(
+            f"Column {column.name} is mostly numbers but also has {listing(text[~numeric].unique())} "
+            f"(sample {text.index[~numeric][0]}). Write missing values as NA, or name them in --missing; if the "
+            f"column holds labels, write C({quoted(column.name)}) in the model."
+        )
 
 
 def quoted(name: object) -> str:
@@ -90,18 +135,16 @@ def quoted(name: object) -> str:
 
 def _from_categories(column: pd.Series, coding: str | None) -> pd.Series:
     """Groups in the user's order. R and AnnData make categories of any text, so they get the checks of text."""
-    text = column.astype(str).str.strip()
-    text = text.mask(text.isin(MISSING))
+    text = _as_text(column)
     if coding not in (None, "C"):
         return as_variable(text, coding)
-    if text.nunique() > _MANY_LEVELS and coding is None and not _LABEL.fullmatch(str(column.name)):
+    if text.nunique() > _MANY_LEVELS and coding is None and not names_labels(column.name):
         if all(map(is_number, text.dropna())):
             raise InputError(
                 f"Column {column.name} has {text.nunique()} categories that are all numbers. Write "
                 f"I({quoted(column.name)}) in the model for a slope, or C({quoted(column.name)}) for groups."
             )
-        _check_text(text, coding)
-    _check_text(text, "C")
+        check_text_among_numbers(text)
     _check_quantities(text.dropna(), coding)
     levels = _levels(text)
     order = levels.iloc[np.argsort(column.cat.codes.to_numpy(), kind="stable")].dropna().unique()
@@ -113,7 +156,7 @@ def _check_quantities(text: pd.Series, coding: str | None) -> None:
     name = quoted(text.name)
     if coding not in (None, "C", "expression"):
         raise InputError(f"{coding}({name}) needs numbers, but the column has {listing(text.unique(), 3)}.")
-    doubtful = coding is None and text.nunique() > _MANY_LEVELS and not _LABEL.fullmatch(str(text.name))
+    doubtful = coding is None and text.nunique() > _MANY_LEVELS and not names_labels(text.name)
     if doubtful and as_read(text).str.fullmatch(_QUANTITY).mean() > 0.5:
         raise InputError(
             f"Column {text.name} has dates, or numbers with units or separators ({listing(text.unique(), 3)}). "
@@ -121,39 +164,23 @@ def _check_quantities(text: pd.Series, coding: str | None) -> None:
         )
 
 
-def _check_text(column: pd.Series, coding: str | None) -> None:
-    text = column.dropna()
-    numeric = text.map(is_number).astype(bool)
-    if coding != "C" and numeric.mean() > 0.5:
-        raise InputError(
-            f"Column {column.name} is mostly numbers but also has {listing(text[~numeric].unique())} "
-            f"(sample {text.index[~numeric][0]}). Write missing values as NA; if the column holds labels, "
-            f"write C({quoted(column.name)}) in the model."
-        )
-    if codes := [code for code in _MISSING_CODES if (text == str(code)).any()]:
-        raise _missing_code(column.name, codes[0])
-
-
 def _check_numbers(numbers: pd.Series, coding: str | None) -> None:
     name = quoted(numbers.name)
     if np.isinf(numbers).any():
         raise InputError(f"Column {numbers.name} is infinite for sample {listing(numbers.index[np.isinf(numbers)])}.")
-    for code in _MISSING_CODES if coding != "I" else ():
-        rest = numbers[numbers != code]
-        if 0 < len(rest) < len(numbers) and (rest.min() >= 0 if code < 0 else rest.max() < code / 4):
-            raise _missing_code(numbers.name, code, f" If it is a real value, write I({name}) in the model.")
-    whole = (numbers % 1 == 0).all() and numbers.nunique() > 2
-    if coding is None and whole and (_LABEL.fullmatch(str(numbers.name)) or numbers.min() > 1e9):
+    # With two values, a slope and groups are the same model.
+    if coding is not None or numbers.nunique() <= 2 or (numbers % 1).any() or names_quantity(numbers.name):
+        return
+    if names_labels(numbers.name) or look_like_labels(numbers.to_numpy()):
         raise InputError(
             f"Column {numbers.name} looks like labels ({listing((f'{n:.0f}' for n in numbers.unique()), 3)}), but "
-            f"numbers are fitted as a slope. Write C({name}) in the model for groups, or I({name}) for a slope."
+            f"numbers are fitted as a slope. Write C({name}) in the model for groups, or I({name}) for a slope; for "
+            f"related samples, --group {numbers.name} fits a random intercept."
         )
 
 
-def _missing_code(name: object, code: int, otherwise: str = "") -> InputError:
-    return InputError(
-        f"Column {name} has {code}, which looks like a code for a missing value. Write NA instead.{otherwise}"
-    )
+def _as_text(cells: pd.Series) -> pd.Series:
+    return cells.astype(str).str.strip().mask(is_blank(cells))
 
 
 def _levels(column: pd.Series) -> pd.Series:

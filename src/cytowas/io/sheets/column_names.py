@@ -20,6 +20,7 @@ _QUANTITY = re.compile(
     r"\b(age\w*|\w*years?|yrs?|months?|weeks?|days?|hours?|minutes?|time\w*|duration|dose|dosage|score|scale|likert"
     r"|stage|grade|braak|rank|count|n|size|total|level|percent|pct|parity|bmi|\w*weight|height|\w+ile|per|of|in)\b"
 )
+_DIFFERENCE = re.compile(r"\b(change|diff(erence)?|delta|gain|cent(re|ere)d|ctr|resid\w*|z)\b")
 
 
 def words(name: object) -> str:
@@ -36,6 +37,11 @@ def id_rank(name: object) -> int:
 def names_quantity(name: object) -> bool:
     """Whether the name is that of an amount, such as ``age``, ``pack_years`` or ``family size``."""
     return bool(_QUANTITY.search(words(name))) and not words(name).endswith(" id")
+
+
+def names_difference(name: object) -> bool:
+    """Whether the name is that of an amount that may well be negative, such as ``weight_change``."""
+    return bool(_DIFFERENCE.search(words(name)))
 
 
 def names_labels(name: object) -> bool:
