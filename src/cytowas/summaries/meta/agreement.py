@@ -48,6 +48,8 @@ class Slope(NamedTuple):
     shared: float
     """The same slope at the other CpGs. Confounding that both studies have, like cell composition, shows here."""
     hits: int
+    least: float
+    """The smallest slope that equal true effects could give, since effects selected as hits are overestimated."""
 
 
 def slope_at_hits(study: Estimate, reference: Estimate) -> Slope:
@@ -57,13 +59,13 @@ def slope_at_hits(study: Estimate, reference: Estimate) -> Slope:
     z, expected, strength = study.z[both], reference.effect[both] / study.se[both], np.abs(reference.z[both])
     hits = strength > -special.ndtri(0.025 / max(both.sum(), 1))
     if not hits.any():
-        return Slope(np.nan, np.nan, np.nan, np.nan, 0)
+        return Slope(np.nan, np.nan, np.nan, np.nan, 0, np.nan)
     # Ratios of sums, which one huge effect cannot dominate as it would least squares.
     aligned, sizes = z * np.sign(expected), np.abs(expected)
     widest = 1 / sizes[hits].mean()
     se = widest * np.sqrt(_HIT_CORRELATION + (1 - _HIT_CORRELATION) / hits.sum())
     shared = aligned[~hits].sum() / max(sizes[~hits].sum(), 1e-300)
-    return Slope(aligned[hits].mean() * widest, se, widest, shared, hits.sum())
+    return Slope(aligned[hits].mean() * widest, se, widest, shared, hits.sum(), 1 - _CLEAR / strength[hits].mean())
 
 
 def compare_scales(cohorts: Cohorts, n: Floats, sample: slice) -> tuple[Floats, list[Finding]]:
@@ -87,7 +89,7 @@ def compare_scales(cohorts: Cohorts, n: Floats, sample: slice) -> tuple[Floats, 
         slope = slope_at_hits(*(pair if ratios[row] > 1 else pair[::-1]))
         size, margin = abs(slope.value), _CLEAR * slope.se
         rescaled = size > max(np.sqrt(factor), 1 + margin)
-        same_scale = size < min(np.sqrt(factor), factor - margin) and factor < _NEVER_HONEST
+        same_scale = size < min(np.sqrt(factor), factor * slope.least - margin) and factor < _NEVER_HONEST
         others = listing(np.array(cohorts.names)[usual], 3)
         text = f"The standard errors of {name} are {ratios[row]:.3g} times those of {others}"
         text += " at equal n" if n_known else ""
