@@ -23,7 +23,7 @@ class Strata(NamedTuple):
     eigenvalues: Floats
     """(strata,)."""
     dimensions: Floats
-    """(responses, strata)."""
+    """(responses, strata), or (1, strata) if they share them."""
     products: Floats
     """(responses, strata, terms + 1, terms + 1), with the response last. The design is near unit scale."""
     df: Floats
@@ -70,20 +70,23 @@ def small_sample_terms(strata: Strata, fit: RemlFit, n_tested: int) -> tuple[Flo
     degrees of freedom combined as by Fai and Cornelius.
     """
     weights = 1 / (1 + fit.ratio[:, None] * strata.eigenvalues)
-    whiten = np.linalg.inv(fit.factor[:, None, :-1, :-1])
-    # Each stratum's share of the information on the whitened coefficients; they add up to the identity.
-    shares = whiten @ (weights[..., None, None] * strata.products[..., :-1, :-1]) @ whiten.mT
-    # How each stratum's log variance responds to the two variance components.
+    # How each stratum's log variance responds to the two variance components, and the products of those slopes.
     slopes = np.stack([weights, weights * strata.eigenvalues], axis=1)
-    moved = np.einsum("ras,rsij->raij", slopes, shares)
-    free = strata.dimensions - 2 * np.trace(shares, axis1=2, axis2=3)
-    information = ((slopes * free[:, None]) @ slopes.mT + np.einsum("raij,rbij->rab", moved, moved)) / 2
+    pairs = slopes[:, [0, 0, 1]] * slopes[:, [0, 1, 1]]
+    # The strata's shares of the information on the whitened coefficients add up to the identity. These are their
+    # sums when weighted by each slope, and by each product of slopes.
+    n_rows, n_strata, size, _ = strata.products.shape
+    sums = (np.hstack([slopes, pairs]) * weights[:, None]) @ strata.products.reshape(n_rows, n_strata, -1)
+    whiten = np.linalg.inv(fit.factor[:, None, :-1, :-1])
+    sums = whiten @ sums.reshape(n_rows, -1, size, size)[..., :-1, :-1] @ whiten.mT
+    moved, diagonals = sums[:, :2], np.diagonal(sums, axis1=2, axis2=3)[:, [[2, 3], [3, 4]]]
+    free = (slopes * strata.dimensions[:, None]) @ slopes.mT - 2 * diagonals.sum(axis=3)
+    information = (free + np.einsum("raij,rbij->rab", moved, moved)) / 2
     gradients = np.diagonal(moved, axis1=2, axis2=3)[..., -n_tested:]
     covariance = np.linalg.pinv(information, 1e-10, hermitian=True)
     spread = (gradients * (covariance @ gradients)).sum(axis=1)
     tested = moved[:, :, -n_tested:].reshape(len(moved), 2, -1)
-    own = np.diagonal(shares, axis1=2, axis2=3)[..., -n_tested:].sum(axis=2)
-    wobble = (covariance * ((slopes * own[:, None]) @ slopes.mT - tested @ tested.mT)).sum(axis=(1, 2)) / n_tested
+    wobble = (covariance * (diagonals[..., -n_tested:].sum(axis=3) - tested @ tested.mT)).sum(axis=(1, 2)) / n_tested
     each = np.clip(2 / np.maximum(spread, 1e-300), 1.0, strata.df[:, None])
     mean_f = (each / np.maximum(each - 2, 1e-9)).mean(axis=1)
     df = np.where(each.min(axis=1) > 2, 2 * mean_f / np.maximum(mean_f - 1, 1e-300), each.min(axis=1))

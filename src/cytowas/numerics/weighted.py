@@ -12,6 +12,8 @@ from cytowas.numerics import Flags, Floats
 
 HUBER = 1.345
 _NORMAL_MAD = 0.6745
+# Beyond this many terms, conjugate gradients are quicker than forming and solving each system.
+_MOST_SOLVED_DIRECTLY = 12
 
 
 def split_missing(rows: Floats) -> tuple[Floats, Flags]:
@@ -71,35 +73,46 @@ def bisquare_weights(standardised: Floats, cutoff: float) -> Floats:
 
 
 class HuberFit(NamedTuple):
-    """Each row's estimate (responses, terms), with the scale and the XᵀWX of its last round."""
+    """Each row's estimate (responses, terms), with the scale and the weights (responses, observations) that gave it."""
 
     coefficients: Floats
     scale: Floats
-    grams: Floats
+    weights: Floats
 
 
-def fit_huber(rows: Floats, design: Floats, rounds: int, widen: Floats | float = 1.0) -> HuberFit:
+def fit_huber(
+    rows: Floats, design: Floats, rounds: int, widen: Floats | float = 1.0, coordinates: Floats | None = None
+) -> HuberFit:
     """Huber's M-estimate as ``MASS::rlm`` computes it. Missing values are skipped.
 
     From least squares, reweight until the residuals change by under 1e-4 of their length. ``widen``
-    multiplies the scale, for all rows or for each.
+    multiplies the scale, for all rows or for each. For an orthonormal design, pass the least-squares ``coordinates``:
+    many terms then cost little more than a few.
     """
     values, observed = split_missing(rows)
     n_rows, terms = len(rows), design.shape[1]
-    start = solve_each(observed_grams(design, observed), values @ design)
-    fit = HuberFit(start, np.empty(n_rows), np.empty((n_rows, terms, terms)))
+    start = solve_each(observed_grams(design, observed), values @ design) if coordinates is None else coordinates.copy()
+    fit = HuberFit(start, np.empty(n_rows), np.empty(rows.shape))
+    single = design.astype(np.float32) if coordinates is not None and terms > _MOST_SOLVED_DIRECTLY else None
     residuals = (values - start @ design.T) * observed
     moving = np.arange(n_rows)
     for _ in range(rounds):
         scale = robust_scale(residuals, observed) * np.broadcast_to(widen, n_rows)[moving, None]
         weights = huber_weights(residuals / scale) * observed
-        grams = weighted_grams(design, weights)
-        coefficients = solve_each(grams, (weights * values) @ design)
-        fit.coefficients[moving], fit.scale[moving], fit.grams[moving] = coefficients, scale[:, 0], grams
-        previous, residuals = residuals, (values - coefficients @ design.T) * observed
-        change = residuals - previous
-        going = np.vecdot(change, change) > 1e-8 * np.maximum(np.vecdot(previous, previous), 1e-20)
+        step: Floats = (weights * residuals) @ design
+        if single is None:
+            step = solve_each(weighted_grams(design, weights), step)
+        else:
+            from cytowas.numerics.conjugate import solve_downweighted
+
+            solve_downweighted(single, np.ascontiguousarray(weights), step)
+        fit.coefficients[moving] += step
+        fit.scale[moving], fit.weights[moving] = scale[:, 0], weights
+        change = step @ design.T * observed
+        going = np.vecdot(change, change) > 1e-8 * np.maximum(np.vecdot(residuals, residuals), 1e-20)
         if not going.any():
             break
-        moving, values, observed, residuals = moving[going], values[going], observed[going], residuals[going]
+        residuals -= change
+        if not going.all():
+            moving, observed, residuals = moving[going], observed[going], residuals[going]
     return fit
