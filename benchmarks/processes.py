@@ -18,10 +18,10 @@ from cytowas.matrix.blocks import BlockMatrix
 
 # The child's own peak: the one that the system reports for it starts from its parent's.
 _MEASURED = """
-import atexit, pathlib, re
+import atexit, pathlib, re, time
 from cytowas.__main__ import run
 status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: print("\\npeak", re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
+atexit.register(lambda: print("\\n", time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
 run()
 """
 _TEMPLATE_CPGS = 4000
@@ -30,6 +30,11 @@ _TEMPLATE_CPGS = 4000
 class Cost(NamedTuple):
     seconds: float
     mebibytes: float
+    cpu_seconds: float
+
+
+class RefusedError(Exception):
+    """The command ended with an error, and the arguments are its messages and its cost."""
 
 
 def measure(*arguments, first_run=False):
@@ -39,9 +44,11 @@ def measure(*arguments, first_run=False):
         command, start = [sys.executable, "-c", _MEASURED, *map(str, arguments)], time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
         seconds = time.perf_counter() - start
+    cpu_seconds, kibibytes = done.stdout.split()[-2:] if done.stdout else (0, 0)
+    cost = Cost(seconds, int(kibibytes) / 1024, float(cpu_seconds))
     if done.returncode:
-        sys.exit(done.stderr)
-    return Cost(seconds, int(done.stdout.split()[-1]) / 1024)
+        raise RefusedError(done.stderr, cost)
+    return cost
 
 
 @dataclass(frozen=True)

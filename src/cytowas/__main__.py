@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 
 def run() -> None:
@@ -9,6 +10,8 @@ def run() -> None:
     # Searching the libraries' objects for cycles, as they load and again at exit, is a quarter of a small run.
     gc.set_threshold(30_000)
     atexit.register(gc.freeze)
+    # Verbs hold BLAS to one thread. Left alone, it starts one for each processor of the machine as it loads.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
     from cytowas.cli import main
 

@@ -1,21 +1,24 @@
-"""Stops the command on Ctrl-C, or on a batch system's SIGTERM, by an exception that removes temporary files."""
+"""Stops the command on Ctrl-C, SIGTERM or a closed terminal, by an exception that removes temporary files."""
 
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_STOPPING = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _received: list[int] = []
 
 
 @contextmanager
 def stopping_on_signals() -> Iterator[None]:
-    """Handle both signals, unless the process was started to ignore them."""
+    """Handle those signals, unless the process was started to ignore them, as under ``nohup``."""
 
     def stop(number: int, _: object) -> None:
         _received.append(number)
-        stop_if_asked()
+        # A terminal and its shell each send SIGHUP, and the second must not interrupt the cleaning up.
+        if len(_received) == 1 or number == signal.SIGINT:
+            stop_if_asked()
 
-    heeded = [number for number in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(number) != signal.SIG_IGN]
+    heeded = [number for number in _STOPPING if signal.getsignal(number) != signal.SIG_IGN]
     usual = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield

@@ -1,5 +1,6 @@
 import gzip
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 import cytowas
 from cytowas import InputError
 from cytowas.io.matrices.betas import read_betas
-from cytowas.io.output import output_folder, write_csv
+from cytowas.io.output import output_folder, reserved, write_csv
 
 
 def write(folder, *names, command="ewas", inputs=(), fail=False):
@@ -77,3 +78,40 @@ def test_h5ad_takes_a_sheet_with_nullable_floats(study, tmp_path):
     sheet = pd.DataFrame({"dose": pd.array([0.5, None], "Float64")}, study.betas.columns[:2])
     path = cytowas.convert(study.betas.head(), tmp_path / "betas.h5ad", samples=sheet)
     np.testing.assert_array_equal(read_betas(path).sheet["dose"], [0.5, np.nan])
+
+
+def test_nothing_is_written_inside_a_store_or_a_saved_input(study, tmp_path):
+    store = cytowas.convert(study.betas.head(), tmp_path / "betas.zarr")
+    (tmp_path / "link").symlink_to(store)
+    before = sorted(store.rglob("*"))
+    for place in (store, store / "X", store / "new/deeper", tmp_path / "link"):
+        with pytest.raises(InputError, match="inside the store"):
+            cytowas.convert(store, place / "copy.csv")
+        with pytest.raises(InputError, match="inside the store"):
+            write(place, "results.csv")
+    assert sorted(store.rglob("*")) == before
+
+    write(tmp_path / "panel", "panel.csv", command="panel build")
+    with pytest.raises(InputError, match="which is an input"):
+        write(tmp_path / "panel/out", "results.csv", inputs=[tmp_path / "panel"])
+
+
+def test_an_input_within_an_earlier_result_is_not_removed_with_it(tmp_path):
+    with output_folder(tmp_path, {"command": "ewas", "inputs": {}}) as staging:
+        (staging / "part").mkdir()
+        (staging / "part/table.csv").write_text("kept")
+    write(tmp_path, "results.csv", inputs=[tmp_path / "part/table.csv"])
+    assert (tmp_path / "part/table.csv").read_text() == "kept"
+
+
+@pytest.mark.parametrize("appears", [False, True])
+def test_of_two_runs_to_one_folder_the_second_says_so(tmp_path, appears):
+    folder = tmp_path / "new/out"
+    with ThreadPoolExecutor(1) as other, reserved(folder):
+        if appears:
+            write(folder, "first.csv")
+        with pytest.raises(InputError, match="Another run is writing"):
+            other.submit(write, folder, "second.csv").result()
+        other.submit(write, tmp_path / "new/beside", "second.csv").result()
+        write(folder, "first.csv")
+    assert (contents(tmp_path), contents(folder)) == (["new"], ["first.csv", "run.json"])

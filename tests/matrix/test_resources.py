@@ -50,6 +50,25 @@ def test_sizes(memory):
         pass
 
 
+LATE_BLAS = """
+from threadpoolctl import threadpool_info
+from cytowas.matrix.resources import using
+def threads():
+    print(*sorted({pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}))
+threads()
+with using(1):
+    import scipy.linalg
+    threads()
+threads()
+"""
+
+
+def test_a_blas_that_loads_during_a_run_is_held_and_then_released():
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    before, during, after = subprocess.check_output([sys.executable, "-c", LATE_BLAS], env=environment).splitlines()
+    assert (during, after) == (b"1", before)
+
+
 def test_a_study_that_cannot_fit_says_what_it_needs():
     betas = pd.DataFrame(np.full((30, 20_000), 0.5, np.float32)).add_prefix("S")
     sheet = pd.DataFrame({"case": np.arange(20_000) % 2}, betas.columns)
@@ -96,13 +115,16 @@ def test_an_interrupt_that_a_library_swallows_still_stops_the_output(command, st
 
 
 @linux
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_run_stopped_while_writing_leaves_the_earlier_result(sent, command, study, tmp_path):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_run_stopped_while_writing_leaves_the_earlier_result(name, command, study, tmp_path):
+    sent = signal.Signals[name]
     study.betas.to_parquet(tmp_path / "betas.parquet")
     arguments = "deconvolve", tmp_path / "betas.parquet", "-o", (out := tmp_path / "out")
     command(*arguments, "--no-report", "--method", "nnls")
     before = {path.name: path.read_bytes() for path in out.iterdir()}
-    with subprocess.Popen([sys.executable, "-m", "cytowas", *arguments], stderr=subprocess.PIPE, text=True) as process:
+    # Under nohup the tests would pass on their own deafness to SIGHUP.
+    heeding = "import signal as s; s.signal(s.SIGHUP, s.SIG_DFL); from cytowas.__main__ import run; run()"
+    with subprocess.Popen([sys.executable, "-c", heeding, *arguments], stderr=subprocess.PIPE, text=True) as process:
         while not list(out.glob(".*/fractions.csv")) and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(sent)
@@ -110,19 +132,23 @@ def test_a_run_stopped_while_writing_leaves_the_earlier_result(sent, command, st
     assert process.returncode != 0
     assert {path.name: path.read_bytes() for path in out.iterdir() if path.is_file()} == before
     assert sent == signal.SIGKILL or sorted(os.listdir(out)) == sorted(before)  # noqa: PTH208
+    assert command(*arguments, "--no-report")[0] == 0
 
 
 @linux
-def test_a_disk_that_takes_no_more_gives_a_message_and_no_output(study, tmp_path):
+@pytest.mark.parametrize("verb", ["deconvolve", "convert"])
+def test_a_disk_that_takes_no_more_gives_a_message_and_no_output(verb, study, tmp_path):
     study.betas.to_parquet(tmp_path / "betas.parquet")
     limited = (
         "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); from cytowas.cli import "
         "main; main()"
     )
     cytowas.deconvolve(study.betas)
-    arguments = "deconvolve", tmp_path / "betas.parquet", "-o", tmp_path / "out"
+    output = ["-o", tmp_path / "out"] if verb == "deconvolve" else [tmp_path / "out.h5ad"]
+    arguments = verb, tmp_path / "betas.parquet", *output
     done = subprocess.run([sys.executable, "-B", "-c", limited, *arguments], capture_output=True, text=True)
-    assert done.stderr.splitlines()[-1].startswith("Error: ")
+    assert re.fullmatch(r"Error: .*File too large", done.stderr.splitlines()[-1])
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert [path.name for path in tmp_path.iterdir()] == ["betas.parquet"]
 
 

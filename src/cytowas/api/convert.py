@@ -10,6 +10,7 @@ from cytowas.errors import counted
 from cytowas.io import Source, as_path
 from cytowas.io.matrices.betas import read_betas
 from cytowas.io.matrices.writing import KEEP_SHEET, check_destination, write_matrix
+from cytowas.io.output import reserved
 from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
@@ -56,14 +57,15 @@ def convert(
     check_destination(path)
     if scale is not None:
         check_choice("scale", scale, Scale)
-    matrix = read_betas(source, values=values, annotation=annotation, min_depth=min_depth)
-    if samples is not None:
-        sheet = sheet_for(matrix, samples)
-        matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
-    if scale is not None:
-        record_clipping(matrix, scale)
-        matrix = on_scale(matrix, scale)
-    write_matrix(matrix, path)
+    with reserved(path):
+        matrix = read_betas(source, values=values, annotation=annotation, min_depth=min_depth)
+        if samples is not None:
+            sheet = sheet_for(matrix, samples)
+            matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
+        if scale is not None:
+            record_clipping(matrix, scale)
+            matrix = on_scale(matrix, scale)
+        write_matrix(matrix, path)
     journal.note(f"Wrote {counted(len(matrix.cpgs), 'CpG')} × {counted(len(matrix.samples), 'sample')} to {path}.")
     extras = {"sample sheet": matrix.sheet, "annotation": matrix.annotation, "read depths": matrix.depth}
     lost = [name for name, extra in extras.items() if extra is not None]

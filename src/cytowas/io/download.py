@@ -34,9 +34,16 @@ def fetch(url: str, file_name: str, sha256: str | None, validate: Callable[[Path
 
     remedy = f"Download it elsewhere and save it as {path}"
     remedy += "; the file that is there now has the wrong checksum." if path.exists() else "."
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent)
+    except OSError as error:
+        raise DownloadError(
+            f"{file_name} has to be downloaded, but {path.parent} cannot be written ({error.strerror}). Set "
+            "CYTOWAS_CACHE to a folder that can."
+        ) from error
     journal.logger.info(f"Downloading {url}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as staging:
+    with temporary as staging:
         download = Path(staging, path.name)
         try:
             pooch.HTTPDownloader(chunk_size=2**20)(url, download, None)

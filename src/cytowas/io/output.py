@@ -13,13 +13,16 @@ from typing import IO, Any, TypeVar
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from filelock import FileLock, Timeout
 from pyarrow import csv
+from xxhash import xxh3_64_hexdigest
 
 from cytowas.errors import InputError, listing
 from cytowas.matrix.executor import map_in_order
 from cytowas.stopping import stop_if_asked
 
 RECORD = "run.json"
+_ZARR_MARKS = (".zgroup", "zarr.json")
 _FORMULA = r"^([=+\-@\t\r])"
 # A negative number, or a meta-analysis's directions of effect.
 _HARMLESS = r"^(-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?|[-+][-+?0]+)$"
@@ -71,12 +74,14 @@ def unguarded(text: _Text) -> _Text:
 
 
 def check_folder(folder: Path) -> None:
-    """Refuse, before any work is done, an output folder that cannot be written."""
+    """Refuse, before any work is done, an output folder that cannot be written, or that is part of a store."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, so {folder} cannot be the output folder.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"{nearest} is not writable. Choose another output folder.")
+    if stores := [path for path in _with_parents(nearest) if any((path / mark).exists() for mark in _ZARR_MARKS)]:
+        raise InputError(f"Output cannot go inside the store {stores[-1]}, which it would damage. Write it elsewhere.")
 
 
 def check_free(
@@ -86,13 +91,38 @@ def check_free(
 
     Returns the names that an earlier run of the command left, and that may be replaced.
     """
-    protected = {Path(path).resolve() for path in inputs}
+    given = {Path(path).resolve() for path in inputs}
+    # A folder of IDATs or read counts may be the working folder, but a saved result is a unit.
+    for path in given.intersection(folder.resolve().parents):
+        if (path / RECORD).exists():
+            raise InputError(f"Output cannot go inside {path}, which is an input. Write it elsewhere.")
+    protected = {place for path in given for place in _with_parents(path)}
     earlier = [name for name in _earlier_outputs(folder, command) if (folder / name).resolve() not in protected]
     if foreign := [name for name in (*outputs, RECORD) if os.path.lexists(folder / name) and name not in earlier]:
         raise InputError(
             f"{folder} already has {listing(foreign)}, which this run would overwrite. Choose another output folder."
         )
     return earlier
+
+
+@contextmanager
+def reserved(destination: Path) -> Iterator[None]:
+    """Refuse other runs this output file or folder. The system lifts the lock when a process ends, however it ends."""
+    name = f".cytowas-{xxh3_64_hexdigest(os.fsencode(destination.resolve()))}.lock"
+    # The lock is in the nearest folder that existed when the first run began.
+    folders = [path for path in _with_parents(destination) if path.is_dir()]
+    place = next((path for path in folders if (path / name).exists()), folders[0]) / name
+    lock = FileLock(place / "lock", blocking=False, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another run is writing to {destination}. Wait for it, or choose another name.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        if not lock.is_locked:
+            shutil.rmtree(place, ignore_errors=True)
 
 
 @contextmanager
@@ -103,21 +133,26 @@ def output_folder(folder: Path, record: Mapping[str, Any]) -> Iterator[Path]:
     of the same command is replaced. No other file is ever overwritten or removed.
     """
     check_folder(folder)
-    existed = folder.exists()
-    staging = (folder if existed else folder.absolute().parent) / f".cytowas-{uuid.uuid4().hex[:8]}.partial"
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-        stop_if_asked()
-        outputs = sorted(path.name for path in staging.iterdir())
-        text = json.dumps({**record, "outputs": outputs}, indent=2, default=str, ensure_ascii=False)
-        (staging / RECORD).write_text(text + "\n", encoding="utf-8")
-        if existed:
-            _replace_contents(folder, staging, outputs, record)
-        else:
-            staging.rename(folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    with reserved(folder):
+        check_free(folder, record["command"], inputs=record["inputs"].values())
+        staging = (folder if folder.exists() else folder.absolute().parent) / f".cytowas-{uuid.uuid4().hex[:8]}.partial"
+        try:
+            staging.mkdir(parents=True)
+            yield staging
+            stop_if_asked()
+            outputs = sorted(path.name for path in staging.iterdir())
+            text = json.dumps({**record, "outputs": outputs}, indent=2, default=str, ensure_ascii=False)
+            (staging / RECORD).write_text(text + "\n", encoding="utf-8")
+            if folder.exists():
+                _replace_contents(folder, staging, outputs, record)
+            else:
+                staging.rename(folder)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def _with_parents(path: Path) -> list[Path]:
+    return [path.resolve(), *path.resolve().parents]
 
 
 def _replace_contents(folder: Path, staging: Path, outputs: list[str], record: Mapping[str, Any]) -> None:

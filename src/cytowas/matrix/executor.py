@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from cytowas.matrix import cluster
 from cytowas.matrix.resources import Resources, current
 from cytowas.progress import track
+from cytowas.stopping import stop_if_asked
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,6 +21,7 @@ def map_in_order(
 
     A ``portable`` function finds its inputs in shared files, and so runs on the cluster if there is one.
     """
+    stop_if_asked()
     total, resources = len(pieces) if isinstance(pieces, list | range) else None, current.get()
     results: Iterable[R]
     if portable and (client := resources.client) is not None:

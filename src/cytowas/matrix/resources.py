@@ -1,14 +1,17 @@
 """The threads, memory and cluster of the running verb."""
 
 import math
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from cytowas.errors import InputError
@@ -19,7 +22,7 @@ MIB = 2**20
 # Measured: the process once Numba, Matplotlib and the other libraries are loaded, and one thread's blocks.
 _WITH_LIBRARIES, _PER_THREAD = 370 * MIB, 32 * MIB
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([KMGT])(i?B)?\s*", re.IGNORECASE)
-_blas = cache(ThreadpoolController)
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,34 @@ def using(threads: int | None = None, memory: Memory = None, scheduler: Schedule
 
             client = stack.enter_context(connected(scheduler))
         stack.callback(current.reset, current.set(Resources(threads, limit, client)))
-        stack.enter_context(_blas().limit(limits=1))
+        stack.enter_context(_blas_on_one_thread())
+        stack.callback(pa.set_cpu_count, pa.cpu_count())
+        pa.set_cpu_count(threads)
         yield
+
+
+@contextmanager
+def _blas_on_one_thread() -> Iterator[None]:
+    """SciPy has a BLAS of its own, which may load inside the block and then takes its limit from the environment."""
+    before, setting = _thread_pools(len(sys.modules)), os.environ.get(_BLAS_THREADS)
+    usual = {pool["filepath"]: pool["num_threads"] for pool in before.select(user_api="blas").info()}
+    os.environ[_BLAS_THREADS] = "1"
+    try:
+        with before.limit(limits=1):
+            yield
+    finally:
+        os.environ.pop(_BLAS_THREADS, None)
+        if setting is not None:
+            os.environ[_BLAS_THREADS] = setting
+        if usual and setting != "1":
+            for pool in _thread_pools(len(sys.modules)).select(user_api="blas").lib_controllers:
+                pool.set_num_threads(usual.get(pool.filepath, max(usual.values())))
+
+
+@lru_cache(1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """The search of the loaded libraries is slow, so it is repeated only after an import."""
+    return ThreadpoolController()
 
 
 def spare_memory() -> float:

@@ -1,11 +1,21 @@
 """Small positive semi-definite systems, for use inside other Numba kernels."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 from numba import njit
 
 from cytowas.numerics import Floats
 
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the code for later runs if any of Numba's cache folders can be written."""
+    compiled = njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 @kernel

@@ -44,13 +44,13 @@ def read_anndata(source: Any, name: str, scale: Values) -> BlockMatrix:
     with _needing_the_extra():
         import h5py
         import zarr
-        from anndata.io import read_elem, sparse_dataset
+        from anndata.io import read_elem
 
     try:
         with nullcontext(zarr.open_group(source, mode="r")) if source.is_dir() else h5py.File(source) as root:
             obs, var = (_read_frame(root[axis], name) for axis in ("obs", "var"))
             values = root.get("X")
-            values = values if values is None or hasattr(values, "shape") else sparse_dataset(values)
+            values = values if values is None or hasattr(values, "shape") else _Sparse(values)
             # Another program's layer of that name may mean something else.
             depth = root.get(_DEPTH) if LABELS in root["obs"].attrs else None
             build = read_elem(root["uns/build"]) if "uns/build" in root else None
@@ -61,6 +61,26 @@ def read_anndata(source: Any, name: str, scale: Values) -> BlockMatrix:
         if getattr(error, "filename", None):
             raise
         raise InputError(f"{source} cannot be read as AnnData ({error}).") from error
+
+
+class _Sparse:
+    """A compressed sparse matrix in a file, sliced by its rows if CSR and by its columns if CSC."""
+
+    def __init__(self, group: Any) -> None:
+        self.format, self.shape = group.attrs["encoding-type"][:3], tuple(map(int, group.attrs["shape"]))
+        self._data, self._indices, self._starts = group["data"], group["indices"], group["indptr"][:]
+        self.dtype = self._data.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        from scipy.sparse import csr_array
+
+        by_columns = self.format == "csc"
+        lines = key[1] if by_columns else key
+        starts = self._starts[lines.start : lines.stop + 1]
+        stored, shape = slice(starts[0], starts[-1]), (len(starts) - 1, self.shape[not by_columns])
+        slab = csr_array((self._data[stored], self._indices[stored], starts - starts[0]), shape)
+        slab.check_format()
+        return slab.toarray().T if by_columns else slab.toarray()
 
 
 def _read_frame(group: Any, name: str) -> pd.DataFrame:
@@ -102,9 +122,8 @@ def _rows(values: Any, cpg_axis: int, name: str) -> Rows:
     if isinstance(values, np.ndarray):
         return np.asarray(values).T if cpg_axis else np.asarray(values)
     shape, (rows, columns) = values.shape, getattr(values, "chunks", None) or (1, values.shape[1])
-    if getattr(values, "format", None) == "csc":
-        rows, columns = shape[0], 1
-    axis = int(columns * shape[0] < rows * shape[1])
+    axis = int(getattr(values, "format", None) == "csc" or columns * shape[0] < rows * shape[1])
+    columns = columns if hasattr(values, "chunks") else 1
     thinnest, line_bytes = (rows, columns)[axis], shape[1 - axis] * values.dtype.itemsize
     step = thinnest * -(-SLAB_BYTES // (thinnest * line_bytes))
     require_memory(_SLAB_COPIES * min(step, shape[axis]) * line_bytes, f"Reading {name}")
@@ -129,7 +148,11 @@ def write_h5ad(matrix: BlockMatrix, path: Path) -> None:
         import h5py
 
     probes = aligned(matrix.annotation, matrix.cpgs)
-    with _as_system_errors(path), h5py.File(path, "w", rdcc_nbytes=0) as file:
+    # With its buffers on, HDF5 meets a full disk while it closes an array, and then crashes the process.
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0)
+    with _as_system_errors(path), h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access)) as file:
         file.attrs.update(encoding("anndata", "0.1.0"))
         for name, frame in (("obs", _with_numbers(aligned(matrix.sheet, matrix.samples))), ("var", probes)):
             for element in frame_elements(name, frame, "_index", _UNSAFE):

@@ -6,17 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
 from cytowas.errors import InputError
 from cytowas.io.annotation.cpg_ids import look_like_cpgs
 from cytowas.io.matrices.columns import Columns, arrange
+from cytowas.io.matrices.parquet_files import parquet_frames
 from cytowas.io.matrices.text_body import Chunk
 from cytowas.io.text.delimited import MISSING, is_number
-from cytowas.matrix.resources import current
-
-_BATCH_VALUES = 2**22
 
 
 def read_frame(frame: pd.DataFrame, source: str) -> tuple[Columns, Iterable[Chunk]]:
@@ -28,19 +25,7 @@ def read_frame(frame: pd.DataFrame, source: str) -> tuple[Columns, Iterable[Chun
 
 def read_parquet(path: Path) -> tuple[Columns, Iterable[Chunk]]:
     """The file's columns, and its rows in chunks."""
-    from pyarrow import parquet
-
-    def frames() -> Iterable[pd.DataFrame]:
-        try:
-            with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
-                for batch in file.iter_batches(
-                    max(_BATCH_VALUES // file.metadata.num_columns, 256), use_threads=current.get().threads > 1
-                ):
-                    yield _flat(batch.to_pandas())
-        except pa.ArrowException as error:
-            raise InputError(f"{path} cannot be read as Parquet: {error}") from error
-
-    rest = iter(frames())
+    rest = map(_flat, parquet_frames(path))
     first = next(rest, pd.DataFrame())
     columns = _arrange(first, str(path))
     return columns, (_chunk(frame, columns, str(path)) for frame in chain([first], rest))

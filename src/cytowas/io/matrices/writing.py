@@ -1,22 +1,27 @@
 """Writes a matrix in the format that a path's ending names."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from cytowas.errors import InputError
 from cytowas.io.matrices.anndata_files import write_h5ad
+from cytowas.io.matrices.parquet_files import write_parquet
 from cytowas.io.matrices.r_files import write_rds
 from cytowas.io.matrices.store import write_store
 from cytowas.io.output import check_folder, write_csv
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.resources import require_memory
+from cytowas.stopping import stop_if_asked
 
 Writer = Callable[[BlockMatrix, Path], None]
 KEEP_SHEET = (".zarr", ".h5ad")
 """The formats that hold the sample sheet, annotation and depths too."""
+# Measured: R data is written whole, from a Python object for each name and copies of the values.
+_RDS_PER_CPG, _RDS_PER_VALUE = 600, 24
 
 
 def check_destination(path: Path) -> Writer:
@@ -24,7 +29,7 @@ def check_destination(path: Path) -> Writer:
     writer = next((write for ending, write in _WRITERS.items() if path.name.lower().endswith(ending)), None)
     if writer is None:
         raise InputError(f"Cannot tell the format of {path} from its ending. Use one of {', '.join(_WRITERS)}.")
-    if path.exists():
+    if os.path.lexists(path):
         raise InputError(f"{path} already exists. Remove it, or choose another name.")
     check_folder(path.parent)
     return writer
@@ -38,6 +43,9 @@ def write_matrix(matrix: BlockMatrix, path: Path) -> None:
         # Writers know an ending only in lower case.
         partial = Path(staging, path.name.lower())
         writer(matrix, partial)
+        stop_if_asked()
+        # Renaming would replace a file that has appeared meanwhile.
+        check_destination(path)
         partial.rename(path)
 
 
@@ -53,22 +61,16 @@ def _write_text(matrix: BlockMatrix, path: Path) -> None:
             write_csv(frame, stream, header=number == 0)
 
 
-def _write_parquet(matrix: BlockMatrix, path: Path) -> None:
-    from pyarrow import parquet
-
-    tables = (pa.Table.from_pandas(frame) for frame in _frames(matrix))
-    first = next(tables)
-    with parquet.ParquetWriter(path, first.schema, use_dictionary=False) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+def _write_rds(matrix: BlockMatrix, path: Path) -> None:
+    require_memory(len(matrix.cpgs) * (_RDS_PER_CPG + _RDS_PER_VALUE * len(matrix.samples)), "Writing R data")
+    write_rds(matrix.to_frame(), path)
 
 
 _WRITERS: dict[str, Writer] = {
     ".zarr": write_store,
     ".csv": _write_text,
     ".csv.gz": _write_text,
-    ".parquet": _write_parquet,
+    ".parquet": write_parquet,
     ".h5ad": write_h5ad,
-    ".rds": lambda matrix, path: write_rds(matrix.to_frame(), path),
+    ".rds": _write_rds,
 }

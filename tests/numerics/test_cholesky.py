@@ -1,0 +1,12 @@
+import runpy
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    """Files stand where the folders would be, which stops root as well."""
+    (tmp_path / "__pycache__").touch()
+    for variable in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / "__pycache__"))
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    source = "from cytowas.numerics.cholesky import kernel\n@kernel\ndef twice(x):\n    return 2 * x\n"
+    (tmp_path / "installed.py").write_text(source)
+    assert runpy.run_path(str(tmp_path / "installed.py"))["twice"](21) == 42
