@@ -76,7 +76,7 @@ def test_a_standard_error_that_includes_confounding_is_not_inflated_again(study)
     ("options", "message"),
     [
         ({}, "either a cohort"),
-        ({"sd": 0.1, "model": "~ case"}, "either a cohort"),
+        ({"sd": 0.1, "model": "~ case"}, "model= has no effect"),
         ({"sd": 5}, "SD of beta values"),
         ({"sd": 0.1, "difference": 2}, "percentage points"),
         ({"sd": 0.1, "difference": []}, "percentage points"),

@@ -31,7 +31,7 @@ class DemoResult(EwasResult):
     def scores(self) -> pd.DataFrame:
         """True and false hits with and without the correction."""
         affected = self.study.effects != 0
-        hits = {"Unadjusted": self.unadjusted["fdr"] < FDR, "Adjusted": self.results["fdr"] < FDR}
+        hits = {"Without cell-type correction": self.unadjusted["fdr"] < FDR, "Corrected": self.results["fdr"] < FDR}
         rows = {
             name: ((hit & affected).sum(), (hit & ~affected).sum(), (~hit & affected).sum())
             for name, hit in hits.items()

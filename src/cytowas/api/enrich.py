@@ -115,6 +115,7 @@ def enrich(
     """
     check_choice("method", method, EnrichmentMethod)
     check_count("top", top, 1)
+    current_run().refuse_unused("fdr", top is None or without is not None, "hits chosen by it, not by --top")
     check_count("min_size", min_size, 1)
     check_count("max_size", max_size, min_size)
     collection, study = load_sets(sets), read_statistics(hits, "the hits", _WANTED, columns)

@@ -166,12 +166,10 @@ def evaluate_panel(
     """
     check_choice("method", method, Method)
     check_count("permutations", permutations, 1)
-    if truth is not None and betas is None:
-        raise InputError("--truth needs --betas: the samples whose fractions were measured.")
-    if by is not None and truth is None:
-        raise InputError("--by names a column of the measured fractions, so it needs --truth.")
-    if samples is not None and sorted is None:
-        raise InputError("--samples is the sheet of the purified samples, so it needs --sorted.")
+    current_run().refuse_unused("truth method", betas is not None, "--betas, the samples to deconvolve")
+    current_run().refuse_unused("by", truth is not None, "--truth, of which it names a column")
+    current_run().refuse_unused("samples cell_type", sorted is not None, "--sorted, the purified samples")
+    current_run().refuse_unused("values permutations", betas is not None or sorted is not None, "--betas or --sorted")
     loaded = load_panels(panels)
     if not loaded or (len(loaded) == 1 and betas is None and sorted is None):
         raise InputError("There is nothing to evaluate. Give a panel with --betas or --sorted, or two panels.")

@@ -55,8 +55,15 @@ class Run:
     inputs: dict[str, str]
     """The arguments that are files, as absolute paths."""
     journal: Journal
+    chosen: frozenset[str] = frozenset()
+    """The arguments that differ from their defaults."""
     held: object = None
     """A snapshot of the caller's matrix, for a result that reads it later."""
+
+    def refuse_unused(self, names: str, unless: object, needed: str) -> None:
+        """Refuse any of these arguments (separated by spaces) that was chosen, ``unless`` what it needs is there."""
+        if not unless and (unused := [name for name in names.split() if name in self.chosen]):
+            raise InputError(f"--{unused[0].replace('_', '-')} has no effect here: it needs {needed}.")
 
     def resumed(self) -> AbstractContextManager[None]:
         """The run's threads and memory again, for work that its result leaves until it is asked for."""
@@ -80,12 +87,14 @@ def verb(command: str, reads_later: bool = False) -> Callable[[Callable[P, R]], 
         def recorded(*args: P.args, **kwargs: P.kwargs) -> R:
             call = signature(function).bind(*args, **kwargs)
             call.apply_defaults()
-            given = call.arguments
+            given, parameters = call.arguments, call.signature.parameters
             resources = using(given.get("threads"), given.get("memory"), given.get("scheduler"))
-            with known_keywords(call.signature.parameters), recording() as journal, resources:
+            with known_keywords(parameters), recording() as journal, resources:
                 check_count("seed", given.get("seed"), 0)
                 require_memory(0, f"Even with no data, {command}")
-                run = Run(command, {name: _plain(value) for name, value in given.items()}, _files(given), journal)
+                plain = {name: _plain(value) for name, value in given.items()}
+                chosen = frozenset(name for name in plain if plain[name] != _plain(parameters[name].default))
+                run = Run(command, plain, _files(given), journal, chosen)
                 given.update({name: _as_input(name, value) for name, value in given.items()})
                 if reads_later:
                     given["betas"] = _snapshot(given["betas"])

@@ -34,7 +34,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.options import Correct, is_auto
 from cytowas.selection.purified import Purified, read_purified
 
-_GLANCE = 50
+_ROWS_TRIED_FIRST = 50
 _USUAL_CELL_TYPES = 12
 
 
@@ -170,7 +170,7 @@ def require_one_coefficient(design: Design, user: str) -> None:
 def _empty_samples(matrix: BlockMatrix) -> pd.Index:
     """The samples with no value at all. In most studies, a few rows show that there is none."""
     empty = matrix.samples
-    for rows in (matrix.thinned(_GLANCE), matrix):
+    for rows in (matrix.thinned(_ROWS_TRIED_FIRST), matrix):
         if len(empty):
             empty = empty[rows.select_samples(empty).sum(lambda block: np.isfinite(block).sum(axis=0)) == 0]
     journal.count("samples_without_values", len(empty))

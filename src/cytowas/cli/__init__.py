@@ -10,20 +10,8 @@ from typing import Annotated
 import typer
 
 from cytowas import __version__
-from cytowas.cli import (
-    combat,
-    compare,
-    convert,
-    deconvolve,
-    demo,
-    enrich,
-    ewas,
-    meta,
-    panel,
-    power,
-    preprocess,
-    reproduce,
-)
+from cytowas.cli import combat, convert, deconvolve, demo, enrich, evaluation, ewas, meta, panel, preprocess, reproduce
+from cytowas.cli.shared import EachOptionOnce
 from cytowas.errors import InputError
 from cytowas.stopping import stopping_on_signals
 
@@ -37,15 +25,17 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(deconvolve.deconvolve)
 app.command()(ewas.ewas)
-app.command()(compare.compare)
+app.command()(evaluation.compare)
 app.command()(preprocess.preprocess)
 app.command()(combat.combat)
 app.command()(convert.convert)
 app.command()(meta.meta)
 app.command()(enrich.enrich)
-app.command()(power.power)
+app.command()(evaluation.power)
 app.add_typer(panel.app, name="panel")
 app.add_typer(reproduce.app, name="reproduce")
+for _command in (*app.registered_commands, *panel.app.registered_commands, *reproduce.app.registered_commands):
+    _command.cls = EachOptionOnce
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,12 +1,14 @@
 """Options and steps that several commands share."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from cytowas import options
 from cytowas.cli.terminal import say
@@ -18,15 +20,17 @@ if TYPE_CHECKING:
     from cytowas.api.result import Result
 
 Command = TypeVar("Command", bound=Callable[..., None])
-# The arguments that map names to values: each one's option, and an example.
-_MAPPINGS = {
-    "baseline": ("--baseline", "smoking=never"),
-    "columns": ("--column", "effect=coef_age"),
-    "limits": ("--limit", "ewasher=10"),
-    "rescale": ("--rescale", "cohort2=0.01"),
-    "settings": ("--set", "iterations=10"),
-    "within": ("--within", "Immune=epidish-blood-7"),
-}
+
+
+class EachOptionOnce(TyperCommand):
+    """Refuses a second value for an option that takes one. The parser would keep the last, in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                several = ", with several values separated by commas" if "," in (option.metavar or "") else ""
+                raise InputError(f"{option.opts[0]} is given {times} times. Give it once{several}.")
+        return super().parse_args(ctx, args)
 
 
 def _writable(context: typer.Context, folder: Path | None) -> Path | None:
@@ -68,9 +72,10 @@ MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing,
 
 
 def arguments(context: typer.Context) -> dict[str, Any]:
-    """A command's arguments as its verb takes them. Those not given are left to the verb's defaults."""
+    """A command's arguments as its verb takes them: options shown as ``NAME=VALUE`` become mappings."""
+    pairs = {each.name: f"{each.opts[0]} {each.metavar}" for each in context.command.params if "=" in str(each.metavar)}
     return {
-        name: _as_mapping(value, *_MAPPINGS[name]) if name in _MAPPINGS else value
+        name: _as_mapping(value, *pairs[name].split()) if name in pairs else value
         for name, value in context.params.items()
         if value not in (None, ()) and name not in ("output", "report")
     }

@@ -1,1 +1,1 @@
-"""Judges methods and results: comparisons, checks with a known truth, and enrichment."""
+"""Evaluates methods: comparisons, checks with a known truth, and power."""

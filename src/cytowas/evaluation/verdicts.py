@@ -11,9 +11,9 @@ from cytowas.association.analysis import FDR
 from cytowas.errors import listing
 
 TOLERATED = 2 * FDR
-"""The largest false share that counts as control."""
+"""The largest false discovery proportion (FDP) that counts as control."""
 _LEAST_SENSITIVITY = 0.1
-# Sensitivities this close count as level, however small their Monte-Carlo error.
+# Sensitivities this close count as equal, however small their Monte-Carlo error.
 _LEVEL = 0.02
 
 BLIND_SPOTS = (
@@ -42,7 +42,7 @@ class Check:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """Per correction: mean ``sensitivity`` and ``false_share``, their Monte-Carlo errors, and the ``verdict``."""
+        """Per correction: mean ``sensitivity`` and FDP (``false_share``), their standard errors, and ``verdict``."""
         true, false = self.rounds["true"], self.rounds["false"]
         shares = {"sensitivity": true / self.n_spiked, "false_share": false / (true + false).clip(lower=1)}
         columns: dict[str, pd.Series] = {}
@@ -59,7 +59,7 @@ class Check:
 
     @cached_property
     def best(self) -> list[str]:
-        """The corrections that keep control and are as sensitive as any that does, lowest false share first."""
+        """The corrections that keep control and are as sensitive as any that does, lowest FDP first."""
         scores = self.scores
         safe = scores[(scores["verdict"] == "keeps control") & (scores["sensitivity"] > _LEAST_SENSITIVITY)]
         if safe.empty:
@@ -78,8 +78,8 @@ class Check:
         warning = f" Do not trust the hits of {_named(losing)}." if len(losing) else ""
         if not self.best:
             return (
-                f"No correction was shown both to keep the false share under {TOLERATED:.0%} and to find the spiked "
-                f"effects.{warning}"
+                f"No correction was shown both to keep the false discovery proportion under {TOLERATED:.0%} and to "
+                f"find the spiked effects.{warning}"
             )
         row = self.scores.loc[self.best[0]]
         equals = f" About as good: {_named(self.best[1:])}." if len(self.best) > 1 else ""
@@ -90,4 +90,4 @@ class Check:
 
 
 def _named(corrections: Iterable[str]) -> str:
-    return listing(("the unadjusted model" if name == "none" else name for name in corrections), 20)
+    return listing(("the model without cell-type correction" if name == "none" else name for name in corrections), 20)

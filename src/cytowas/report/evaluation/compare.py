@@ -34,7 +34,7 @@ def compare_page(comparison: Comparison) -> Page:
         "Hits common to all": f"{len(comparison.common):,}",
     }
     if check and check.best:
-        facts["Recommended"] = "unadjusted" if check.best[0] == "none" else check.best[0]
+        facts["Recommended"] = "no correction" if check.best[0] == "none" else check.best[0]
     lead = f"Model: {design.formula}. {check.advice if check else ''}"
     return Page(f"Corrections compared for {design.tested}", lead, facts, sections, _methods(comparison))
 
@@ -59,7 +59,7 @@ def _check(check: Check) -> Section:
         f"tolerated {TOLERATED:.0%}. Blue keeps control, orange loses it, and grey is undecided.",
         height=0.8 + 0.22 * len(scores),
     )
-    names = {"false_share": "False share", "sensitivity": "Sensitivity", "verdict": "Verdict"}
+    names = {"false_share": "False discovery proportion", "sensitivity": "Sensitivity", "verdict": "Verdict"}
     table = _table(scores, names, "Means over the rounds ± their Monte-Carlo error, in percentage points.")
     return Section("The check on this study's data", [how, plot, table, BLIND_SPOTS])
 
@@ -96,7 +96,7 @@ def _most_agreed(comparison: Comparison) -> Table:
     tests = chosen.loc[~chosen.index.duplicated(), ["effect", "p"]].reindex(called.index)
     ranked = tests.assign(count=called.sum(axis=1)).reset_index(drop=True)
     rows = ranked.sort_values(["count", "p"], ascending=[False, True]).index[:_TOP]
-    names = called.columns.where(called.columns != "none", "unadjusted")
+    names = called.columns.where(called.columns != "none", "no correction")
     table = {
         "Corrections": ranked["count"][rows].to_numpy(),
         "Effect": ranked["effect"][rows].to_numpy(),
@@ -129,7 +129,7 @@ def _effects(comparison: Comparison) -> Section:
         "seconds": "Seconds",
     }
     percents = summary.assign(**{name: 100 * summary[name] for name in ("effects_changed", "median_change")})
-    caption = "Changes from the unadjusted effects. Work that corrections share is timed with the first that needs it."
+    caption = "Changes from the effects without cell-type correction. Shared work is timed where it is first done."
     return Section("P-values and effects", [*parts, _table(percents, names, caption)])
 
 

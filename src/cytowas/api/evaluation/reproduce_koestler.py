@@ -133,8 +133,9 @@ def reproduce_koestler(
     groups = _distinct(per_group, (50, 250) if quick else (50, 100, 250, 500))
     distances = _distinct(dissimilarity, (0, 0.1, 0.3) if quick else (0, 0.05, 0.1, 0.15, 0.2, 0.3))
     _check(sizes, groups, distances, iterations, repeats)
-    if (sorted is None) != (mixtures is None) or (sorted is None and samples is not None):
-        raise InputError("Give both --sorted and --mixtures, or neither and no --samples to use simulated arrays.")
+    current_run().refuse_unused("samples values", sorted is not None, "--sorted")
+    if (sorted is None) != (mixtures is None):
+        raise InputError("Give both --sorted and --mixtures, or neither to use simulated arrays.")
     others = [] if panel is None else load_panels(panel)
 
     if simulated := sorted is None:

@@ -130,15 +130,13 @@ def power(
     """
     if isinstance(panel, list | tuple) and len(panel) == 1:
         panel = panel[0]
-    if (betas is None) == (sd is None) or (betas is None and (samples is not None or model is not None)):
+    if (betas is None) == (sd is None):
         raise InputError("Give either a cohort's BETAS, with --samples and --model if you like, or else --sd.")
-    if samples is not None and model is None:
-        raise InputError("--samples needs --model, to say which of its columns to allow for.")
+    current_run().refuse_unused("samples model panel correct values", betas is not None, "BETAS, in place of --sd")
+    current_run().refuse_unused("samples", model, "--model, to say which of its columns to allow for")
     differences = tuple(np.unique(np.asarray(difference, float)).tolist())
     goal = Goal(differences, power, alpha, _ARRAY_TESTS if tests is None else tests, price)
     if sd is not None:
-        if not is_auto(panel) or (correct, values) != (defaults.POWER_CORRECTIONS, defaults.VALUES):
-            raise InputError("--panel, --correct and --values apply to a cohort's BETAS, not to a given --sd.")
         if not 0 < sd <= 0.5:
             raise InputError(f"sd is {sd}; give the SD of beta values, above 0 and at most 0.5.")
         return PowerResult(current_run(), sample_sizes(pd.DataFrame({"given SD": [sd]}), goal), goal, None, None)
