@@ -44,7 +44,7 @@ class MetaResult(Result):
     def results(self) -> pd.DataFrame:
         """Per CpG, with fixed effects: ``effect``, ``se``, ``z``, ``p``, ``fdr``, ``n``, ``studies``, ``direction``,
         ``i2`` (%), ``q_p``, ``q``. With random effects: ``tau2``, ``effect_random``, ``se_random``, ``p_random``,
-        ``fdr_random``, ``i2_random``. Then ``chr``, ``pos`` and ``gene``, when they are known."""
+        ``fdr_random`` and, for REML, ``i2_random``. Then ``chr``, ``pos`` and ``gene``, when they are known."""
         return self._analysis.table
 
     @property
@@ -80,7 +80,7 @@ class MetaResult(Result):
         from cytowas.report import style
         from cytowas.report.summaries.meta import plot_forest
 
-        position = self.results["z"].abs().argmax() if cpg is None else self._positions(cpg)[0]
+        position = int(np.abs(self.results["z"].to_numpy()).argmax()) if cpg is None else self._positions(cpg)[0]
         return plot_forest(style.axes(ax, (5, 1.6 + 0.25 * len(self.cohorts))), self._analysis, position)
 
     def plot_qq(self, ax: "Axes | None" = None) -> "Axes":

@@ -1,6 +1,6 @@
 """Reads the chosen columns of a long table: numbers as floats, and the rest as text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -19,7 +19,7 @@ from cytowas.summaries.columns import NUMERIC
 Chooser = Callable[[Sequence[str], Sequence[Sequence[str]]], dict[str, int]]
 """From a header and the first rows, the position of each column to read."""
 
-_PIECE_BYTES, _PIECE_ROWS, _HEAD_ROWS = 2**22, 2**16, 60
+_PIECE_BYTES, _PIECE_ROWS, _HEAD_ROWS = 2**20, 2**16, 60
 _REPEATED = ("chr", "study", "trait", "pmid")
 _WHOLE = ("n", "pos")
 _NUMBER = r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|nan)"
@@ -42,9 +42,12 @@ def text_cells(path: Path, choose: Chooser) -> pd.DataFrame:
             if (start := opening.find(b"\n" + first.rstrip("\n").encode())) >= 0:
                 body = chain([opening[start:]], pieces)
                 parts = map_in_order(lambda piece: _parse(piece, table, chosen), body)
-                return pa.concat_tables(parts, promote_options="default").to_pandas()
-        rows = _by_line(table, chain([first], table.lines), chosen)
-        return pa.concat_tables(rows, promote_options="default").to_pandas()
+                return _joined(parts)
+        return _joined(_by_line(table, chain([first], table.lines), chosen))
+
+
+def _joined(parts: Iterable[pa.Table]) -> pd.DataFrame:
+    return pa.concat_tables(parts, promote_options="default").to_pandas(split_blocks=True, use_threads=False)
 
 
 def _parse(piece: bytes, table: TextTable, chosen: dict[str, int]) -> pa.Table:

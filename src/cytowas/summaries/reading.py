@@ -123,12 +123,12 @@ def _completed(cells: pd.DataFrame, name: str) -> pd.DataFrame:
         cells["pos"] = cells["pos"].where(cells["pos"].between(1, 2**31)).round().astype("Int64")
     if "cpg" not in cells:
         cells["cpg"] = cells["chr"].astype(str) + ":" + cells["pos"].astype(str)
-    table = cells.dropna(subset="cpg").set_index("cpg")
+    table = cells.dropna(subset="cpg")
     for column, high in {"p": 1, "fdr": 1, "se": np.inf, "ratio": np.inf, "n": np.inf}.items():
-        if column in table and len(wrong := table[column][(table[column] < 0) | (table[column] > high)]):
+        if column in table and len(wrong := table[(table[column] < 0) | (table[column] > high)]):
             raise InputError(
-                f"{name} has {wrong.iloc[0]:g} as the {column} of {wrong.index[0]}, which is impossible. Write NA for "
-                f"missing values, or name the right column with --column {column}=NAME."
+                f"{name} has {wrong[column].iloc[0]:g} as the {column} of {wrong['cpg'].iloc[0]}, which is impossible. "
+                f"Write NA for missing values, or name the right column with --column {column}=NAME."
             )
     with np.errstate(divide="ignore", invalid="ignore"):
         if "ratio" in table:
@@ -138,7 +138,8 @@ def _completed(cells: pd.DataFrame, name: str) -> pd.DataFrame:
         if "p" not in table and ("statistic" in table or {"effect", "se"} <= {*table}):
             z = table["statistic"] if "statistic" in table else table["effect"] / table["se"].where(table["se"] > 0)
             table["p"] = 2 * special.ndtr(-z.abs())
-    return table
+    # Last, because pandas hashes an index of text whenever it looks for an attribute of a column.
+    return table.set_index("cpg")
 
 
 def _standard_errors(table: pd.DataFrame) -> pd.Series | None:

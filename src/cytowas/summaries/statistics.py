@@ -36,8 +36,11 @@ class SummaryStatistics:
         values = self.table.filter(["p", "fdr", "hit"])
         if values.columns.empty:
             return None
-        known = values.iloc[:, 0].dropna()
-        return None if "hit" not in values and is_extract(known.to_numpy()) else known.index
+        first = values.iloc[:, 0].to_numpy(float)
+        known = ~np.isnan(first)
+        if "hit" not in values and is_extract(first[known]):
+            return None
+        return values.index if known.all() else values.index[known]
 
     def hits(self, fdr: float, top: int | None = None) -> pd.Index:
         """The CpGs under this false discovery rate, or else those with the ``top`` smallest p-values."""
@@ -46,11 +49,11 @@ class SummaryStatistics:
         table = self.table
         if top is not None:
             self.require("p", purpose="--top")
-            return table["p"].dropna().nsmallest(top).index
+            return table.index[table["p"].reset_index(drop=True).dropna().nsmallest(top).index]
         if "hit" in table:
-            return table.index[table["hit"]]
+            return table.index[table["hit"].to_numpy()]
         if "fdr" in table:
-            return table.index[table["fdr"] < fdr]
+            return table.index[table["fdr"].to_numpy() < fdr]
         if self.tested is not None:
             journal.note(f"{self.source} has no column of false discovery rates, so they were computed from p.")
             return table.index[benjamini_hochberg(table["p"].to_numpy()) < fdr]

@@ -24,10 +24,10 @@ def plot_p_values(ax: Axes, studies: Mapping[str, Floats]) -> Axes:
     ax.plot(null, null, color=INK, linewidth=0.8)
     palette = [ORANGE, BLUE][-len(studies) :] if len(studies) <= 2 else colours(len(studies))
     for (name, p), colour in zip(studies.items(), palette, strict=True):
-        observed = np.sort(strength(p))[::-1]
         # Past the first thousand, points lie so close that some of them draw the same curve.
         shown = np.unique(np.geomspace(1, len(p), _POINTS).round().astype(int)) - 1 if len(p) else np.arange(0)
-        points(ax, -np.log10((shown + 0.5) / len(p)), observed[shown], colour, label=f"{name} (λ = {inflation(p):.2f})")
+        expected, observed = -np.log10((shown + 0.5) / len(p)), strength(np.sort(p)[shown])
+        points(ax, expected, observed, colour, label=f"{name} (λ = {inflation(p):.2f})")
     ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
     ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
     return ax

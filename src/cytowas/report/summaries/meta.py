@@ -97,7 +97,7 @@ def meta_page(analysis: MetaAnalysis) -> Page:
         **({"Samples": f"{checks['n'].sum():,}"} if checks["n"].notna().all() else {}),
         "CpGs": f"{len(table):,}",
         f"Hits at FDR {HIT_FDR}": f"{len(hits):,}",
-        "Bonferroni hits": f"{(table['p'] < 0.05 / len(table)).sum():,}",
+        "Bonferroni hits": f"{(table['p'].to_numpy() < 0.05 / len(table)).sum():,}",
         "λ": f"{inflation(table['p'].to_numpy()):.2f}",
     }
     corrected = ", each corrected by its empirical null" if analysis.corrected else ""
@@ -108,7 +108,7 @@ def meta_page(analysis: MetaAnalysis) -> Page:
 
 def _pooled(analysis: MetaAnalysis) -> list[str | Table | Plot]:
     table = analysis.table
-    rows = table["z"].abs().reset_index(drop=True).nlargest(_ROWS).index.to_numpy()
+    rows = pd.Series(np.abs(table["z"].to_numpy())).nlargest(_ROWS).index.to_numpy()
     top = table.iloc[rows].assign(p_left_out=analysis.by_cohort(rows, left_out=True)["p"].groupby("cpg").max())
     if "gene" in top:
         top["gene"] = top["gene"].map(lambda genes: cut(genes, 16), na_action="ignore")

@@ -52,12 +52,12 @@ class Slope(NamedTuple):
     """The smallest slope that equal true effects could give, since effects selected as hits are overestimated."""
 
 
-def slope_at_hits(study: Estimate, reference: Estimate) -> Slope:
-    """The slope is NaN if ``reference`` has no CpG past the Bonferroni threshold."""
+def slope_at_hits(study: Estimate, reference: Estimate, threshold: float) -> Slope:
+    """The slope is NaN if ``reference`` has no CpG whose z is past the ``threshold``."""
     both = ~np.isnan(study.se + reference.se)
     # In units of the study's standard errors, its z-scores are ``expected`` plus noise with an SD of 1.
     z, expected, strength = study.z[both], reference.effect[both] / study.se[both], np.abs(reference.z[both])
-    hits = strength > -special.ndtri(0.025 / max(both.sum(), 1))
+    hits = strength > threshold
     if not hits.any():
         return Slope(np.nan, np.nan, np.nan, np.nan, 0, np.nan)
     # Ratios of sums, which one huge effect cannot dominate as it would least squares.
@@ -66,6 +66,10 @@ def slope_at_hits(study: Estimate, reference: Estimate) -> Slope:
     se = widest * np.sqrt(_HIT_CORRELATION + (1 - _HIT_CORRELATION) / hits.sum())
     shared = aligned[~hits].sum() / max(sizes[~hits].sum(), 1e-300)
     return Slope(aligned[hits].mean() * widest, se, widest, shared, hits.sum(), 1 - _CLEAR / strength[hits].mean())
+
+
+def _bonferroni(cohorts: Cohorts) -> float:
+    return -special.ndtri(0.025 / len(cohorts.cpgs))
 
 
 def compare_scales(cohorts: Cohorts, n: Floats, sample: slice) -> tuple[Floats, list[Finding]]:
@@ -86,7 +90,7 @@ def compare_scales(cohorts: Cohorts, n: Floats, sample: slice) -> tuple[Floats, 
         name, factor, n_known = cohorts.names[row], factors[row], not np.isnan(n[row] + n[middle])
         pair = cohorts.estimates.of(row), pool(cohorts.estimates.of(usual))
         # The one with the wider errors is regressed on the other, which has the hits if their scale is the same.
-        slope = slope_at_hits(*(pair if ratios[row] > 1 else pair[::-1]))
+        slope = slope_at_hits(*(pair if ratios[row] > 1 else pair[::-1]), _bonferroni(cohorts))
         size, margin = abs(slope.value), _CLEAR * slope.se
         rescaled = size > max(np.sqrt(factor), 1 + margin)
         same_scale = size < min(np.sqrt(factor), factor * slope.least - margin) and factor < _NEVER_HONEST
@@ -113,7 +117,8 @@ def compare_signs(cohorts: Cohorts) -> tuple[Floats, list[Finding]]:
     by the leading eigenvector of their agreement, and each of the smaller side is compared with the larger.
     """
     rows, scores = np.arange(len(cohorts.names)), np.nan_to_num(cohorts.estimates.z)
-    strongest = scores[:, np.argsort(-(scores**2).sum(axis=0))[: max(scores.shape[1] // 1000, 30)]]
+    threshold, squares = _bonferroni(cohorts), (scores**2).sum(axis=0)
+    strongest = scores[:, squares >= np.quantile(squares, max(min(0.999, 1 - 30 / len(squares)), 0))]
     agreement = strongest @ strongest.T
     sides = np.linalg.eigh(agreement - np.diag(np.diag(agreement)))[1][:, -1] >= 0
     larger = sides == (sides[0] if 2 * sides.sum() == len(rows) else 2 * sides.sum() > len(rows))
@@ -122,7 +127,9 @@ def compare_signs(cohorts: Cohorts) -> tuple[Floats, list[Finding]]:
         pair = cohorts.estimates.of(row), pool(cohorts.estimates.of(larger))
         name, others = cohorts.names[row], listing(np.array(cohorts.names)[larger], 3)
         # The side with fewer hits may have them by chance.
-        slope = max(slope_at_hits(*pair), slope_at_hits(*pair[::-1]), key=lambda slope: slope.hits)
+        slope = max(
+            slope_at_hits(*pair, threshold), slope_at_hits(*pair[::-1], threshold), key=lambda slope: slope.hits
+        )
         if slope.value < min(_OPPOSITE, -_CLEAR * slope.se):
             stops = slope.value < max(-_CLEAR * slope.widest_se, slope.shared - _CLEAR * slope.se)
             text = (
@@ -131,5 +138,7 @@ def compare_signs(cohorts: Cohorts) -> tuple[Floats, list[Finding]]:
                 f"{name}=-1 reverses it."
             )
             findings.append(Finding(name, text, stops))
-    slopes_on_rest = [slope_at_hits(cohorts.estimates.of(row), pool(cohorts.estimates.of(rows != row))) for row in rows]
+    # No pooled z can exceed the root of its cohorts' summed squares, so the other CpGs hold no hit.
+    strong = cohorts.estimates.of(cpgs=squares > threshold**2)
+    slopes_on_rest = [slope_at_hits(strong.of(row), pool(strong.of(rows != row)), threshold) for row in rows]
     return np.array([slope.value for slope in slopes_on_rest]), findings

@@ -1,5 +1,6 @@
 """Runs a meta-analysis: the checks, any correction, and the pooling."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,7 +46,7 @@ class MetaAnalysis:
     @cached_property
     def hit_positions(self) -> Integers:
         """The rows with a fixed-effect false discovery rate under 0.05, strongest first."""
-        rows = np.flatnonzero(self.table["fdr"] < HIT_FDR)
+        rows = np.flatnonzero(self.table["fdr"].to_numpy() < HIT_FDR)
         return rows[np.argsort(-np.abs(self.table["z"].to_numpy()[rows]), kind="stable")]
 
     @property
@@ -149,18 +150,23 @@ def _pooled(cohorts: Cohorts, random: RandomEffects) -> pd.DataFrame:
             **{"effect": fixed.effect, "se": fixed.se, "z": fixed.z, "p": fixed.p},
             **{"i2": spread.i2(spread.tau2), "q_p": spread.p, "q": spread.q, "tau2": tau2 + 0 * spread.df},
             **{"effect_random": mixed.effect, "se_random": mixed.se, "p_random": mixed.p},
-            "i2_random": spread.i2(tau2),
+            # By DerSimonian and Laird's method it would repeat i2.
+            **({"i2_random": spread.i2(tau2)} if random == "reml" else {}),
         }
 
-    pieces = list(map_in_order(piece, range(0, len(cohorts.cpgs), width), "Pooling"))
-    table = pd.DataFrame({name: np.concatenate([part[name] for part in pieces]) for name in pieces[0]}, cohorts.cpgs)
+    columns: dict[str, Floats] = defaultdict(lambda: np.empty(len(cohorts.cpgs)))
+    starts = range(0, len(cohorts.cpgs), width)
+    for start, part in zip(starts, map_in_order(piece, starts, "Pooling"), strict=True):
+        for name, values in part.items():
+            columns[name][start : start + width] = values
+    table = pd.DataFrame(columns, cohorts.cpgs, copy=False)
     present = ~np.isnan(cohorts.estimates.se)
     table.insert(4, "fdr", benjamini_hochberg(table["p"].to_numpy()))
     # A total that lacked one cohort's n would mislead, so it is left unknown.
     table.insert(5, "n", pd.array(np.where(present, cohorts.n, 0).sum(axis=0).round(), "Int64"))
     table.insert(6, "studies", present.sum(axis=0))
     table.insert(7, "direction", _directions(cohorts.estimates))
-    table.insert(len(table.columns) - 1, "fdr_random", benjamini_hochberg(table["p_random"].to_numpy()))
+    table.insert(table.columns.get_loc("p_random") + 1, "fdr_random", benjamini_hochberg(table["p_random"].to_numpy()))
     return table
 
 
