@@ -12,6 +12,7 @@ from cytowas.association.analysis import FDR
 from cytowas.association.corrections import declared
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Covariates
+from cytowas.design.name_order import name_order
 from cytowas.errors import InputError, counted
 from cytowas.evaluation.attempts import Failure, Success, attempt
 from cytowas.evaluation.pseudo_exposure import draw_pseudo_exposure
@@ -48,9 +49,8 @@ def spike_in_check(study: Study, runs: Mapping[Correct, Success], rounds: int) -
 
     confounders = guide.adjustment.covariates.values
     basis = study.design.adjusted_for(Covariates(confounders.fillna(confounders.mean()))).basis[:, :-1]
-    # Drawing in the order of the sample names keeps the result independent of the columns' order.
-    by_name, real = study.design.samples.argsort(), study.design.exposure
-    drawn = [draw_pseudo_exposure(real[by_name], basis[by_name], rng)[by_name.argsort()] for _ in range(rounds)]
+    (by_name, as_given), real = name_order(study.design.samples), study.design.exposure
+    drawn = [draw_pseudo_exposure(real[by_name], basis[by_name], rng)[as_given] for _ in range(rounds)]
     exposures = np.array([real, *drawn])
     residuals = exposures - exposures @ basis @ basis.T
     links = 1 - residuals.var(axis=1) / real.var()

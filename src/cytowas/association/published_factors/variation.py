@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from cytowas.design.model_matrix import Design
+from cytowas.design.name_order import name_order
 from cytowas.errors import InputError, counted
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 Rule = Literal["permutation", "random-matrix", "fitted-edge"]
 
 _FEWEST_CPGS = 20
+# As in num.sv of R's sva.
 _PERMUTATIONS, _LEVEL = 20, 0.1
 # One pass sums up to 16 MiB of Gram matrices.
 _GRAM_VALUES = 2**21
@@ -87,7 +89,10 @@ class Variation:
         return leading_vectors(project_out(self.gram, self.design.basis), count)
 
     def count(self, rule: Rule) -> int:
-        """The number of factors in the residuals."""
+        """The number of factors in the residuals: eigenvalues above those of permuted data, or of random matrices.
+
+        ``random-matrix`` takes the Marchenko–Pastur limit for noise of equal variance; ``fitted-edge`` fits that limit.
+        """
         if rule not in self._counts:
             if rule == "fitted-edge":
                 self._counts[rule] = len(self._factors)
@@ -130,8 +135,7 @@ class Variation:
         from cytowas.association.published_factors.shuffling import shuffle_rows
 
         rank, rng = min(len(self.rows), self.design.residual_df), np.random.default_rng(self.seed)
-        # Shuffling in the order of the sample names keeps the count independent of the columns' order.
-        by_name = self.design.samples.argsort()
+        by_name, _ = name_order(self.design.samples)
         seeds, salts = (rng.integers(2**64, size=size, dtype=np.uint64) for size in (len(self.rows), _PERMUTATIONS))
 
         def shuffled_grams(block: Floats, seeds: Integers, which: range) -> Floats:

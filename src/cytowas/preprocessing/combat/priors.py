@@ -34,7 +34,11 @@ def shrink_means(batch: BatchMoments) -> Floats:
 
 
 def shrink(batch: BatchMoments) -> tuple[Floats, Floats]:
-    """The shifts and variances under normal and inverse-gamma priors fitted by moments."""
+    """Each row's posterior shift γ and variance δ (Johnson et al. 2007).
+
+    The priors, γ ~ Normal(centre, spread) and δ ~ InverseGamma(shape, rate), match the mean and variance
+    of the rows' own estimates. Each posterior mean depends on the other, so the two are updated in turn.
+    """
     centre, spread, observed = batch.mean.mean(), batch.mean.var(ddof=1), batch.variance
     known = observed[~np.isnan(observed)]
     if len(known) < 2 or not known.any():

@@ -13,6 +13,7 @@ from cytowas.association.published_factors.number_of_factors import capped
 from cytowas.association.study import Adjustment, Study
 from cytowas.association.tests_from_estimates import tests_from_estimates
 from cytowas.design.model_matrix import Covariates
+from cytowas.design.name_order import name_order
 from cytowas.errors import InputError, counted
 from cytowas.io.annotation.positions import rows_for
 from cytowas.matrix.blocks import BlockMatrix
@@ -105,8 +106,8 @@ def _filter(study: Study) -> tuple[Integers, Integers]:
 def _search(study: Study, matrix: BlockMatrix, places: Integers, counts: range) -> _Attempt:
     """The first number of components whose λ is within sampling error of 1, or else the one with the least."""
     design, limit = study.design, 1 + _LAMBDA_ERROR / np.sqrt(len(matrix.cpgs))
-    by_name = design.samples.argsort()
-    folds = draw_folds(design.exposure[by_name], np.random.default_rng(study.seed))[by_name.argsort()]
+    by_name, as_given = name_order(design.samples)
+    folds = draw_folds(design.exposure[by_name], np.random.default_rng(study.seed))[as_given]
     vectors = leading_vectors(matrix.sum(_gram_of_ranges), counts[-1])
     attempts = []
     for count in track(counts, "Fitting mixed models", len(counts)):

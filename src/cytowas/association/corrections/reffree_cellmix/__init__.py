@@ -18,6 +18,7 @@ from cytowas.association.published_factors.number_of_factors import Count, cappe
 from cytowas.association.published_factors.variation import Variation
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Covariates
+from cytowas.design.name_order import name_order
 from cytowas.errors import InputError
 from cytowas.matrix.executor import map_in_order
 from cytowas.methods import Citation, Statement
@@ -31,11 +32,11 @@ _HOUSEMAN = Citation(
     "effects. BMC Bioinformatics 2016;17:259.",
 )
 _TOLERANCE, _MOST_ITERATIONS = 1e-5, 200
-# As many as the original makes before and after resampling. Fewer favour a larger K, which starts nearer its optimum.
+# Iterations on each resample: the original's 10 before resampling plus its 5 after. Fewer would favour a larger K.
 _REFITTING = 15
 _BOOTSTRAPS, _MOST_TYPES, _PATIENCE, _CHOOSING_CPGS = 5, 12, 2, 10_000
-# Below this SD the proportions' sum repeats the intercept, and the last type is the baseline. Above it, what they
-# leave of 1 varies as a type does and is the baseline itself.
+# If the proportions' sum has a smaller SD, it is collinear with the intercept and the last type is left out as the
+# baseline. Otherwise the remainder, 1 minus that sum, varies like a cell type and is the baseline.
 _STEADY_SUM = 0.02
 # Its proportions stand in for cell fractions, so it does not go beside them.
 DECLARATION = Correction(
@@ -75,9 +76,9 @@ def correct(study: Study) -> Adjustment:
 
 def _choose_types(variation: Variation, bootstraps: int) -> int:
     """The K of least mean deviance. All K share the resamples, and no start has seen the samples it is scored on."""
-    matrix, by_name = variation.filled.thinned(_CHOOSING_CPGS).held(), variation.design.samples.argsort()
-    n_samples, rng = len(by_name), np.random.default_rng(variation.seed)
-    drawn = rng.multinomial(n_samples, np.full(n_samples, 1 / n_samples), bootstraps)[:, by_name.argsort()]
+    matrix, (_, as_given) = variation.filled.thinned(_CHOOSING_CPGS).held(), name_order(variation.design.samples)
+    n_samples, rng = len(as_given), np.random.default_rng(variation.seed)
+    drawn = rng.multinomial(n_samples, np.full(n_samples, 1 / n_samples), bootstraps)[:, as_given]
     resamples = [copies for copies in drawn if not copies.all()]
     most = min(_MOST_TYPES, variation.design.residual_df // 3, int((drawn > 0).sum(axis=1).min()))
 

@@ -9,6 +9,7 @@ from cytowas.association.published_factors.covariates import as_covariates, gram
 from cytowas.association.published_factors.number_of_factors import COUNT, choose_count
 from cytowas.association.study import Adjustment, Study
 from cytowas.association.tests_from_estimates import tests_from_estimates
+from cytowas.design.name_order import name_order
 from cytowas.errors import counted
 from cytowas.inference.linear import fit_linear
 from cytowas.methods import Citation, Statement
@@ -39,9 +40,9 @@ def correct(study: Study) -> Adjustment:
     projection = Projection(variation.observed.select_rows(usable).held(), design, count.n)
     effect = projection.estimate(skip_incomplete=bool(np.mean(n == n_samples) >= 0.5))
 
-    by_name = design.samples.argsort()
+    by_name, as_given = name_order(design.samples)
     resamples = by_name[np.random.default_rng(study.seed).integers(n_samples, size=(bootstraps, n_samples))]
-    se = projection.bootstrap(resamples[:, by_name.argsort()])[1]
+    se = projection.bootstrap(resamples[:, as_given])[1]
     # The bootstrap sees gaps as residuals of 0 in a full design, and both make its SD too small.
     se *= fit.unscaled_se[usable] * design.triangle[-1, -1] * np.sqrt(n_samples / n)
     if study.p_values == "auto":
