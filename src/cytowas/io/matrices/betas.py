@@ -25,7 +25,8 @@ from cytowas.io.matrices.r_files import R_ENDINGS, read_r_table
 from cytowas.io.matrices.store import is_store, read_store
 from cytowas.io.matrices.text_body import Chunk, RowFilter, read_text
 from cytowas.io.output import unguarded
-from cytowas.io.sequencing.merging import count_files, read_sequencing
+from cytowas.io.sequencing.files import count_files
+from cytowas.io.sequencing.merging import read_sequencing
 from cytowas.io.sheets.tables import PARQUET_ENDINGS, existing_file
 from cytowas.io.text.delimited import open_table
 from cytowas.io.text.excel import EXCEL_ENDINGS, excel_as_text
@@ -192,9 +193,6 @@ def _assemble(
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"
         raise InputError(f"{name} has a row with values but no ID: {after}. Name it or delete it.")
     if columns.samples_in_rows:
-        if not in_memory:
-            require_memory(8 * len(row_names) * len(column_names), f"{name} has samples in rows, and turning it")
-        return BlockMatrix(
-            column_names.rename("cpg"), unguarded(row_names).rename("sample"), spool[:].T, values or "beta"
-        )
+        turned = spool[:].T if in_memory else spool.turned()
+        return BlockMatrix(column_names.rename("cpg"), unguarded(row_names).rename("sample"), turned, values or "beta")
     return BlockMatrix(row_names.rename("cpg"), unguarded(column_names).rename("sample"), spool, values or "beta")

@@ -1,50 +1,38 @@
 """A matrix of beta values and depths from each sample's read counts."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cytowas import journal
-from cytowas.errors import InputError, counted
+from cytowas.errors import InputError, counted, listing
 from cytowas.io.annotation.cpg_ids import ARRAY_ID, base_names, look_like_cpgs
-from cytowas.io.annotation.genome import build_that_fits, loci, positions_of
 from cytowas.io.annotation.positions import build_of
-from cytowas.io.sequencing.read_counts import ENDING, Counts, read_counts
+from cytowas.io.sequencing.files import CountFile, by_sample
+from cytowas.io.sequencing.read_counts import Counts, parse, repeats_in_words, surveyed
+from cytowas.io.sequencing.sites import Sites, annotated_sites, check_positions, covered_sites
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
-from cytowas.matrix.spool import Spool
+from cytowas.matrix.resources import current, require_memory, spare_memory
+from cytowas.matrix.spool import Shelf, Turned
 from cytowas.numerics import Floats, Integers
+from cytowas.progress import track
 
-# Shifts in bases, too long to reach a CpG's own reads. They show how many sites match by chance.
-_DECOYS = (-11, -6, 7, 12)
-# A few regions have the same coordinates in two builds.
-_COINCIDENT = 0.02
-
-
-class _Sample(NamedTuple):
-    methylated: Floats
-    depth: Floats
-    found: int
-    mean_depth: float
-
-
-def count_files(path: Path) -> list[Path]:
-    """The sequencing files in a folder, or the path itself if it is one."""
-    paths = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [p for p in paths if ENDING.search(p.name) and p.is_file() and not p.name.startswith(".")]
+# Measured: the work on one row of a chromosome; a CpG's name, position and one sample's reads; an annotation's row.
+_PER_ROW, _PER_CPG, _PER_ANNOTATED = 70, 60, 100
+# Two programs' counts of the same reads differ by the rounding of a whole percentage on each strand.
+_ROUNDING = 0.01
 
 
 def read_sequencing(
     paths: list[Path], annotation: pd.DataFrame | None, min_depth: int, only: pd.Index | None
 ) -> BlockMatrix:
-    """One sample for each file, with the two strands of each CpG added together.
+    """The samples of these files, with the two strands of each CpG added together.
 
     With an ``annotation`` the rows are its CpGs; without one they are named by position, as ``chr1:10469``.
     A value with fewer than ``min_depth`` reads is missing, and a row with no value at all is left out.
@@ -57,114 +45,127 @@ def read_sequencing(
             f"{place} has positions, but the panel names its CpGs by array ID ({only[0]}). Pass --annotation with "
             "a manifest, or a table of probe_id, chr and pos, on the build that the reads were aligned to."
         )
-    known = annotation if annotation is not None else _named_by_position(paths)
-    sites = loci(known["chr"], known["pos"])
-    rows = np.flatnonzero((sites >= 0) & (True if only is None else base_names(known.index).isin(only)))
-    check = partial(_check_build, sites=np.unique(sites[sites >= 0]), build=build_of(known))
+    samples = by_sample(paths)
+    files = [file for group in samples.values() for file in group]
+    if annotation is None:
+        sites, each_file = _by_position(files)
+    else:
+        require_memory(_PER_ANNOTATED * len(annotation), f"Finding {counted(len(annotation), 'CpG')} in {place}")
+        annotation = annotation[annotation["chr"].notna() & annotation["pos"].notna()]
+        whole = annotated_sites(annotation)[0]
+        annotation = annotation if only is None else annotation[base_names(annotation.index).isin(only)]
+        each_file = _by_annotation(files, annotation, whole)
 
-    def read(path: Path) -> _Sample:
-        counts = read_counts(path)
-        if annotation is not None:
-            check(counts, path)
-        methylated, depth = _reads_at(counts, sites[rows])
-        found = int(np.count_nonzero(depth))
-        return _Sample(methylated, depth, found, depth.sum() / max(found, 1))
-
-    reads, deepest, facts, shallow = Spool(len(rows)), np.zeros(len(rows)), [], 0
-    for sample in map_in_order(read, paths, "Reading"):
-        shallow += int((sample.depth < min_depth).sum()) - (len(rows) - sample.found)
-        reads.append(np.array([sample.methylated, np.where(sample.depth < min_depth, 0, sample.depth)], np.float32))
-        np.maximum(deepest, sample.depth, out=deepest)
-        facts.append((sample.found, sample.mean_depth))
-    kept = np.flatnonzero(deepest >= min_depth)
-    if not len(kept):
+    tally = _Tally(np.zeros(len(sites if annotation is None else annotation), np.float32), min_depth, [])
+    reads = Turned(tally.add(_one_of(group, each_file)).T for group in samples.values())
+    if not (kept := tally.deepest >= min_depth).any():
         raise InputError(
-            f"None of the {counted(len(rows), 'CpG')} wanted from {place} has {counted(min_depth, 'read')} in any "
-            f"sample; the most is {deepest.max(initial=0):.0f}. Lower --min-depth, or check the annotation."
+            f"None of the {counted(len(kept), 'CpG')} wanted from {place} has {counted(min_depth, 'read')} in any "
+            f"sample; the most is {tally.deepest.max(initial=0):.0f}. Lower --min-depth, or check the annotation."
         )
-    _record(facts, len(rows), len(kept), shallow, min_depth, build_of(known))
-    cpgs, samples = known.index[rows[kept]], pd.Index([ENDING.sub("", path.name) for path in paths], name="sample")
-    betas, depth = (_Reads(reads, len(paths), kept, as_betas) for as_betas in (True, False))
-    return BlockMatrix(cpgs, samples, betas, depth=BlockMatrix(cpgs, samples, depth), annotation=known.iloc[rows[kept]])
+    annotation = sites.as_annotation(kept) if annotation is None else annotation[kept]
+    pa.default_memory_pool().release_unused()
+    tally.record(len(annotation), files, build_of(annotation))
+    rows, names = np.flatnonzero(kept).astype(np.int32), pd.Index(list(samples), name="sample")
+    depth = BlockMatrix(annotation.index, names, _Reads(reads, rows, as_betas=False))
+    return replace(depth, source=_Reads(reads, rows, as_betas=True), depth=depth, annotation=annotation)
+
+
+def _by_position(files: list[CountFile]) -> tuple[Sites, Iterator[Floats]]:
+    """All covered CpGs, and each file's reads at them."""
+    parsed = list(map_in_order(partial(parse, shelf=Shelf(spare_memory() / 6)), files, "Reading"))
+    pa.default_memory_pool().release_unused()
+    require_memory(_PER_ROW * max(file.longest for file in parsed), f"A chromosome of {files[0].path}")
+    counts = [_noted(surveyed(file)) for file in parsed]
+    if merged := [each for each in counts if each.parsed.file.layout.may_be_merged and not each.has_neighbours]:
+        journal.note(
+            f"Took the rows of {listing(each.parsed.file.path.name for each in merged)} as whole CpGs counted from 1, "
+            "as Bismark writes merged strands. If they count from 0, end the names in .zero.cov."
+        )
+        counts = [each.as_merged() if any(each is other for other in merged) else each for each in counts]
+    sites = covered_sites(counts)
+    needed = _PER_ROW * max(file.longest for file in parsed) + _PER_CPG * len(sites)
+    require_memory(1.5 * needed, f"Reading {counted(len(sites), 'sequenced CpG')}")
+    # Each file is let go once it is read, and with the last the shelf.
+    return sites, (sites.reads_of(counts.pop(0)) for _ in track(files, "Merging", len(files)))
+
+
+def _by_annotation(files: list[CountFile], wanted: pd.DataFrame, whole: Sites) -> Iterator[Floats]:
+    """Each file's reads at the wanted CpGs. Only the files being read are held."""
+    (sites, places), threads = annotated_sites(wanted), min(current.get().threads, len(files))
+    room = spare_memory() / (6 * threads)
+
+    def read(file: CountFile) -> tuple[Floats, str]:
+        parsed = parse(file, Shelf(room))
+        require_memory(threads * _PER_ROW * parsed.longest, f"A chromosome of {file.path}")
+        check_positions(counts := surveyed(parsed), whole, build_of(wanted))
+        return sites.reads_of(counts)[places], repeats_in_words(counts) if counts.repeats else ""
+
+    for reads, note in map_in_order(read, files, "Reading"):
+        if note:
+            journal.note(note)
+        yield reads
+
+
+def _noted(counts: Counts) -> Counts:
+    if counts.repeats:
+        journal.note(repeats_in_words(counts))
+    return counts
+
+
+def _one_of(files: list[CountFile], each_file: Iterator[Floats]) -> Floats:
+    """A sample's reads. Its files must hold the same ones, though one may leave out sites that another has."""
+    reads = next(each_file)
+    for file in files[1:]:
+        fewer, reads = sorted([reads, next(each_file)], key=lambda each: np.count_nonzero(each[:, 1]))
+        if ((fewer[:, 1] > 0) & (abs(fewer - reads).max(axis=1) > _ROUNDING * reads[:, 1])).any():
+            raise InputError(
+                f"{files[0].path} and {file.path.name} are named for one sample, but hold different reads. Remove or "
+                "rename one; or, if they are two runs in one layout, join them with cat."
+            )
+    return reads
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """Applies the least depth to each sample's reads, and keeps count."""
+
+    deepest: Floats
+    min_depth: int
+    samples: list[tuple[int, int, float]]
+    """The CpGs with reads, those with too few, and the mean depth."""
+
+    def add(self, reads: Floats) -> Floats:
+        depth = reads[:, 1]
+        np.maximum(self.deepest, depth, out=self.deepest)
+        found, total = int(np.count_nonzero(depth)), depth.sum(dtype=float)
+        depth *= depth >= self.min_depth
+        self.samples.append((found, found - int(np.count_nonzero(depth)), total / max(found, 1)))
+        return reads
+
+    def record(self, kept: int, files: Iterable[CountFile], build: str | None) -> None:
+        found, shallow, depths = np.array(self.samples).T
+        layouts = [file.layout.name for file in files]
+        journal.count("values_below_min_depth", shallow.sum())
+        journal.count("cpgs_without_reads", len(self.deepest) - kept)
+        copies = f", from {len(layouts)} files that repeat some samples' reads" if len(layouts) > len(found) else ""
+        journal.note(
+            f"Read {counted(len(found), 'sequenced sample')} as {listing(dict.fromkeys(layouts))}{copies}, on "
+            f"{build or 'an unnamed build'}. They have reads at {found.min():,.0f} to {found.max():,.0f} of "
+            f"{counted(len(self.deepest), 'CpG')}, at a mean depth of {depths.min():.1f} to {depths.max():.1f}; "
+            f"{counted(int(shallow.sum()), 'value')} with under {self.min_depth} reads became missing."
+        )
 
 
 @dataclass(frozen=True)
 class _Reads:
-    """Hands out rows of CpGs from a spool that has each sample's methylated and total reads."""
+    """Hands out rows of CpGs from columns that are each sample's methylated and total reads in turn."""
 
-    spool: Spool
-    n_samples: int
+    reads: Turned
     kept: Integers
     as_betas: bool
 
     def __getitem__(self, rows: slice | Integers) -> Floats:
-        wanted = self.kept[rows]
-        methylated, depth = np.stack(
-            [self.spool[2 * i : 2 * i + 2][:, wanted] for i in range(self.n_samples)], -1
-        ).astype(float)
-        return methylated / np.where(depth > 0, depth, np.nan) if self.as_betas else depth
-
-
-def _reads_at(counts: Counts, sites: Integers) -> Floats:
-    """Methylated and total reads, (2, sites), from both strands."""
-    reads = np.zeros((2, len(sites)))
-    for shift in (0,) if counts.stranded else (0, 1):
-        nearest = np.minimum(np.searchsorted(counts.sites, sites + shift), len(counts.sites) - 1)
-        reads += (counts.sites[nearest] == sites + shift) * np.array(
-            [counts.methylated[nearest], counts.depth[nearest]]
-        )
-    return reads
-
-
-def _check_build(counts: Counts, path: Path, sites: Integers, build: str | None) -> None:
-    found, *decoys = (np.count_nonzero(_reads_at(counts, sites + shift)[1]) for shift in (0, *_DECOYS))
-    if found > 2 * np.mean(decoys) + _COINCIDENT * min(len(sites), len(counts.sites)):
-        return
-    own = build_that_fits(counts.sites)
-    raise InputError(
-        f"{path} has reads at only {found:,} of the annotation's {len(sites):,} positions, where chance would give "
-        f"about {np.mean(decoys):,.0f}. It has {counted(len(counts.sites), 'position')}, at a mean depth of "
-        f"{counts.depth.mean():.1f}{f', which fit {own}' if own else ''}; the annotation is on "
-        f"{build or 'a build that it does not name'}. Give an --annotation on the build that the reads were aligned to."
-    )
-
-
-def _named_by_position(paths: list[Path]) -> pd.DataFrame:
-    """An annotation of every CpG that any file has."""
-    stranded = []
-
-    def each_file() -> Iterable[Integers]:
-        for counts in map_in_order(read_counts, paths, "Finding CpGs"):
-            stranded.append(counts.stranded)
-            yield counts.sites
-
-    sites = reduce(_union, each_file())
-    if not all(stranded):
-        # Consecutive positions alternate C and G.
-        index = np.arange(len(sites))
-        run_start = np.maximum.accumulate(np.where(np.diff(sites, prepend=-2) == 1, 0, index))
-        sites = sites[(index - run_start) % 2 == 0]
-    annotation = positions_of(sites)
-    parts = (pa.array(annotation[column]).cast(pa.string()) for column in ("chr", "pos"))
-    annotation.index = pd.Index(pc.binary_join_element_wise(*parts, ":"), dtype=str, name="cpg")
-    annotation.attrs["build"] = build_that_fits(sites)
-    return annotation
-
-
-def _union(first: Integers, second: Integers) -> Integers:
-    # A stable sort merges two sorted runs in linear time.
-    both = np.sort(np.concatenate([first, second]), kind="stable")
-    return both[np.diff(both, prepend=-1) > 0]
-
-
-def _record(
-    facts: list[tuple[int, float]], wanted: int, kept: int, shallow: int, least: int, build: str | None
-) -> None:
-    found, depths = np.array(facts).T
-    journal.count("values_below_min_depth", shallow)
-    journal.count("cpgs_without_reads", wanted - kept)
-    journal.note(
-        f"Read {counted(len(facts), 'sequenced sample')} on {build or 'an unnamed build'}. They have reads at "
-        f"{found.min():,.0f} to {found.max():,.0f} of {counted(wanted, 'CpG')}, at a mean depth of {depths.min():.1f} "
-        f"to {depths.max():.1f}; {counted(shallow, 'value')} with under {least} reads became missing."
-    )
+        block = self.reads[self.kept[rows]]
+        methylated, depth = block[:, 0::2], block[:, 1::2]
+        return methylated / np.where(depth > 0, depth, np.nan) if self.as_betas else np.ascontiguousarray(depth)
