@@ -53,7 +53,7 @@ def write_manifest(data, path):
 def write_arrays(data, folder):
     probes, controls = write_manifest(data, folder / "manifest.csv")
     source = data / "hm450-full-green/5723646052_R02C02_Grn.idat.gz"
-    (addresses, green, _), contents = read_idat(source), bytearray(gzip.decompress(source.read_bytes()))
+    (addresses, green, *_), contents = read_idat(source), bytearray(gzip.decompress(source.read_bytes()))
     (folder / "Grn").write_bytes(contents)
 
     def at(listed):

@@ -13,9 +13,8 @@ ESTIMATOR: Final = "auto"
 
 # preprocess and combat
 NORMALISE: Final = "noob"
-DETECTION_P: Final = 1e-5
+DETECTION: Final = "negative"
 PROBE_FAILURES: Final = 0.25
-SAMPLE_FAILURES: Final = 0.1
 COMBAT_PRIOR: Final = "parametric"
 COMBAT_SCALE: Final = "m"
 

@@ -12,7 +12,8 @@ Method = Literal["auto", "houseman", "nnls", "rpc", "cbs"]
 Correct: TypeAlias = str
 """The name of a module in ``association/corrections``."""
 Select = Literal["auto", "anova", "minfi", "idol"]
-Normalise = Literal["noob", "raw", "illumina", "swan", "illumina-swan", "quantile"]
+Normalise = Literal["noob", "funnorm", "noob-bmiq", "raw", "illumina", "swan", "illumina-swan", "quantile"]
+Detection = Literal["negative", "poobah"]
 Export = Literal["metal", "catalog", "betas"]
 PValues = Literal["auto", "limma"]
 Memory: TypeAlias = str | int | None

@@ -10,7 +10,7 @@ from cytowas.io.annotation.positions import build_of, read_annotation
 from cytowas.io.arrays.idat import read_idat
 from cytowas.io.arrays.manifest import read_manifest
 from cytowas.io.arrays.platforms import platform_described_by, platform_of
-from cytowas.preprocessing import normalisers
+from cytowas.preprocessing.normalisation import normalisers
 
 HM27, CUT_DOWN, MELON = "hm27-idat", "hm450-cutdown-idat", "hm450-melon"
 FILES = {"illumina-swan": "illumina_then_swan", "quantile": "quantile_beta"}
@@ -108,9 +108,9 @@ def test_tumour_and_normal_tissue_of_one_person_share_a_genotype(data):
 
 
 def test_a_whole_real_idat_is_read_and_recognised(data):
-    addresses, means, well = read_idat(data / "hm450-full-green/5723646052_R02C02_Grn.idat.gz")
+    addresses, means, _, well = read_idat(data / "hm450-full-green/5723646052_R02C02_Grn.idat.gz")
     assert (addresses[:3].tolist(), means[:3].tolist()) == ([10600313, 10600322, 10600328], [415, 9685, 1647])
-    assert (well, platform_of(len(addresses)).name) == ("5723646052_R02C02", "450K")
+    assert (well, platform_of(len(addresses)).name) == (("5723646052", "R02C02"), "450K")
 
 
 def test_body_cpgs_are_counted_from_illuminas_sequences(data):

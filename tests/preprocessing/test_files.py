@@ -80,11 +80,9 @@ def test_every_problem_is_listed_at_once(arrays, write_idat):
     arrays.path(1, "Grn").write_text("junk")
     write_idat(arrays.path(2, "Grn"), range(9), range(9))
     shutil.copy(arrays.path(3, "Red"), arrays.idats / arrays.path(3, "red").name.replace(".idat", ".IDAT.gz"))
-    for channel in ("Grn", "Red"):
-        write_idat(arrays.path(4, channel), range(55_300), [0] * 55_300)
-    with pytest.raises(InputError, match="5 problems") as raised:
+    with pytest.raises(InputError, match="4 problems") as raised:
         arrays.preprocess()
-    for part in (f"{arrays.path(0, 'Grn')} has no _Red", "not an IDAT", "has 9 addresses", "same name", "is 27K"):
+    for part in (f"{arrays.path(0, 'Grn')} has no _Red", "not an IDAT", "has 9 addresses", "same name"):
         assert part in str(raised.value)
     assert arrays.preprocess(arrays.sheet.tail(1)).betas.shape[1] == 1
 

@@ -1,7 +1,8 @@
 """``cytowas.preprocess``."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,18 +14,17 @@ from cytowas.api.result import Result, current_run, verb
 from cytowas.errors import InputError
 from cytowas.io import Source, as_path
 from cytowas.io.annotation.cpg_list import CpgSource
-from cytowas.io.arrays.idat_folder import Pair, find_samples
-from cytowas.io.arrays.manifest import Manifest, read_manifest
-from cytowas.io.arrays.platforms import official_manifest, platform_named, platform_of
+from cytowas.io.arrays.idat_sheet import find_samples
+from cytowas.io.arrays.platforms import platform_of
 from cytowas.io.matrices.store import STORE, write_store
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import current, require_memory
-from cytowas.options import Memory, Normalise, Scheduler, check_choice
+from cytowas.options import Detection, Memory, Normalise, Scheduler, check_choice, check_count
 from cytowas.preprocessing.combat.batch_check import BatchCheck, check_batches, technical_columns
 from cytowas.preprocessing.filters import Filters, read_mask
-from cytowas.preprocessing.layout import Layout
-from cytowas.preprocessing.pipeline import Preprocessed, run_pipeline
-from cytowas.preprocessing.quality import detection_p
+from cytowas.preprocessing.kinds import sort_into_kinds
+from cytowas.preprocessing.pipeline import Normalisation, Preprocessed, run_pipeline
+from cytowas.preprocessing.quality.detection import detection_p
 from cytowas.preprocessing.staging import Staging
 
 if TYPE_CHECKING:
@@ -50,12 +50,12 @@ class PreprocessResult(Result):
 
     @property
     def samples(self) -> pd.DataFrame:
-        """The sheet's rows for the kept samples, with ``chip``, ``position`` and ``predicted_sex``."""
+        """The kept samples' rows of the sheet, with ``chip``, ``position``, ``predicted_sex``, ``control_pc1``, ..."""
         return pd.DataFrame(self._study.matrix.sheet)
 
     @property
     def qc(self) -> pd.DataFrame:
-        """A row for every sample, kept or not."""
+        """A row for every sample, kept or not: its ``status``, the ``reason``, and every flag and measure."""
         return self._study.qc
 
     @property
@@ -65,7 +65,7 @@ class PreprocessResult(Result):
 
     @property
     def dropped_probes(self) -> pd.Series:
-        """Why each was dropped: ``mask``, ``snp`` or ``detection``."""
+        """Why each was dropped: ``mask``, ``snp``, ``detection``, ``beads`` or ``not_shared``."""
         return self._study.dropped
 
     @property
@@ -76,8 +76,11 @@ class PreprocessResult(Result):
     @property
     def detection_p(self) -> pd.DataFrame:
         """Every probe × every sample, in memory. This reads the IDATs again."""
-        layout, pairs = self._study.layout, dict(zip(self.qc.index, self._study.pairs, strict=True))
-        return pd.DataFrame({name: detection_p(layout.read(pair)) for name, pair in pairs.items()}, layout.probes.index)
+        study, frames = self._study, []
+        for _, layout, samples in study.kinds:
+            columns = {i: detection_p(layout.read(study.pairs[i]), study.filters.detection) for i in samples}
+            frames.append(pd.DataFrame(columns, layout.probes.index))
+        return pd.concat(frames, axis=1).sort_index(axis=1).set_axis(self.qc.index.rename(None), axis=1)
 
     @property
     def batch_check(self) -> pd.DataFrame | None:
@@ -87,16 +90,21 @@ class PreprocessResult(Result):
     def plot_densities(self, ax: "Axes | None" = None) -> "Axes":
         """Each sample's distribution of beta values."""
         from cytowas.report import style
-        from cytowas.report.preprocessing import arrays
+        from cytowas.report.preprocessing import array_plots
 
-        return arrays.plot_densities(style.axes(ax), self._study)
+        return array_plots.plot_densities(style.axes(ax), self._study.densities, self.qc["status"])
 
     def plot_intensities(self, ax: "Axes | None" = None) -> "Axes":
         """Each sample's median unmethylated against methylated signal."""
         from cytowas.report import style
-        from cytowas.report.preprocessing import arrays
+        from cytowas.report.preprocessing import array_plots
 
-        return arrays.plot_intensities(style.axes(ax), self.qc)
+        return array_plots.plot_intensities(style.axes(ax), self.qc)
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page. Its first table stands in for the warnings about single samples."""
+        warnings = [text for text in self.run.journal.warnings if text not in self._study.sample_warnings]
+        return self._page().render(replace(self.run.journal, warnings=warnings))
 
     @property
     def _matrix(self) -> BlockMatrix:
@@ -132,16 +140,18 @@ class PreprocessResult(Result):
 
 @verb("preprocess")
 def preprocess(
-    idats: str | os.PathLike[str],
+    idats: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     samples: Source | None = None,
     *,
-    manifest: Source | None = None,
-    controls: Source | None = None,
+    manifest: Source | Sequence[Source] | None = None,
+    controls: Source | Sequence[Source] | None = None,
     normalise: Normalise = defaults.NORMALISE,
+    components: int | None = None,
     filter: bool = True,
-    detection_p: float = defaults.DETECTION_P,
+    detection: Detection = defaults.DETECTION,
+    detection_p: float | None = None,
     probe_failures: float = defaults.PROBE_FAILURES,
-    sample_failures: float = defaults.SAMPLE_FAILURES,
+    sample_failures: float | None = None,
     keep_snps: bool = False,
     mask: CpgSource | None = None,
     staging: str | os.PathLike[str] | None = None,
@@ -150,29 +160,35 @@ def preprocess(
     memory: Memory = None,
     scheduler: Scheduler = None,
 ) -> PreprocessResult:
-    """Turn a folder of IDAT files into beta values.
+    """Turn IDAT files into beta values, with quality control.
 
     Parameters
     ----------
     idats
-        A folder, searched at any depth. Files may be gzipped.
+        One or more folders, searched at any depth. Files may be gzipped, and from several kinds of array.
     samples
-        A sample sheet, such as Illumina's. Only the samples that it lists are read.
+        A sample sheet, such as Illumina's. Only the samples that it lists are read. Paths in it are followed.
     manifest
-        Illumina's CSV or zip, a plain probe table, or an array's name. By default the array is detected, and its
-        manifest downloaded once.
+        Illumina's CSV or zip, a plain probe table, or an array's name; one for each kind of array, in any order.
+        By default the array is detected, and its manifest downloaded once.
     controls
-        With a plain probe table, a table of the controls' ``address`` and ``type``.
+        With a plain probe table, a table of the controls' ``address``, ``type`` and ``name``.
     normalise
-        ``"noob"``, ``"raw"``, ``"illumina"``, ``"swan"``, ``"illumina-swan"`` or ``"quantile"``. Each equals minfi.
+        ``"noob"``, ``"funnorm"``, ``"noob-bmiq"``, ``"raw"``, ``"illumina"``, ``"swan"``, ``"illumina-swan"`` or
+        ``"quantile"``.
+    components
+        How many principal components of the control probes ``"funnorm"`` removes; by default cross-validated.
     filter
         With ``False``, no sample or probe is dropped and no value masked.
+    detection
+        What a probe's signal is tested against: ``"negative"`` controls as in minfi, or ``"poobah"`` as in sesame.
     detection_p
-        A value with a larger detection p-value has failed, and becomes missing.
+        A value with a larger detection p-value has failed, and becomes missing. By default 1e-5, or 0.05 for pOOBAH.
     probe_failures
         A probe that fails in more than this share of samples is dropped.
     sample_failures
-        A sample that fails at more than this share of probes is dropped.
+        A sample that fails at more than this share of probes is dropped. By default the rule is meffil's: over 20%
+        with a p-value above 0.01 against the negative controls.
     keep_snps
         Keep the probes that the manifest says have a SNP within ten bases.
     mask
@@ -192,28 +208,21 @@ def preprocess(
         If files are damaged or unpaired, or the manifest is not theirs.
     """
     check_choice("normalise", normalise, Normalise)
+    check_count("components", components, 0)
+    if components is not None and normalise != "funnorm":
+        raise InputError("--components goes with --normalise funnorm.")
     if scheduler is not None and staging is None:
         raise InputError("On a cluster, give staging: a folder for finished samples that the workers can reach.")
     masked = None if mask is None else read_mask(mask)
-    filters = Filters(filter, detection_p, probe_failures, sample_failures, keep_snps, masked)
-    sheet, pairs = find_samples(idats, samples)
-    require_memory(
-        _PER_ADDRESS * pairs[0].n_addresses * (_MANIFEST + current.get().threads), "Preprocessing these arrays"
-    )
-    layout = Layout(_manifest(manifest, controls, pairs[0]), pairs)
-    folder = Staging(None if staging is None else as_path(staging))
-    return PreprocessResult(current_run(), run_pipeline(sheet, pairs, layout, normalise, filters, folder, seed))
+    filters = Filters(filter, detection, detection_p, probe_failures, sample_failures, keep_snps, masked)
+    sheet, pairs = find_samples([as_path(folder) for folder in _several(idats)], samples)
+    sizes = {platform_of(pair.n_addresses): pair.n_addresses for pair in pairs}.values()
+    needed = _PER_ADDRESS * (_MANIFEST * sum(sizes) + current.get().threads * max(sizes))
+    require_memory(needed, "Preprocessing these arrays")
+    kinds = sort_into_kinds(pairs, _several(manifest), _several(controls))
+    method, folder = Normalisation(normalise, components, seed), Staging(None if staging is None else as_path(staging))
+    return PreprocessResult(current_run(), run_pipeline(sheet, pairs, kinds, method, filters, folder))
 
 
-def _manifest(source: Source | None, controls: Source | None, example: Pair) -> Manifest:
-    if source is not None and not platform_named(source):
-        return read_manifest(source, controls)
-    if controls is not None:
-        raise InputError("--controls goes with a plain probe table. Pass that as --manifest.")
-    platform = platform_named(source) or platform_of(example.n_addresses)
-    if platform is None:
-        raise InputError(
-            f"{example.green} has {example.n_addresses:,} bead addresses, which fits no known array. Pass its manifest "
-            "with --manifest."
-        )
-    return official_manifest(platform)
+def _several(given: object) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]

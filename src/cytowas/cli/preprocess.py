@@ -11,20 +11,33 @@ from cytowas import defaults, options
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
-Idats = Annotated[Path, typer.Argument(metavar="IDAT_DIR", help="A folder of IDAT files (gzip too), at any depth.")]
+Idats = Annotated[
+    list[Path], typer.Argument(metavar="IDAT_DIR...", help="Folders of IDAT files (gzip too), at any depth.")
+]
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample sheet; only its samples are read.")]
 Manifest = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", help="Illumina's CSV or zip, or a probe table; by default downloaded once."),
+    list[str] | None,
+    typer.Option(
+        metavar="FILE", help="Illumina's CSV or zip, or a probe table; one for each array. By default downloaded once."
+    ),
 ]
-Controls = Annotated[Path | None, typer.Option(metavar="FILE", help="With a plain probe table, its controls.")]
+Controls = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="With a plain probe table, its controls.")]
 Normalise = Annotated[options.Normalise, typer.Option(help="The normalisation.")]
+Components = Annotated[
+    int | None, typer.Option(metavar="N", help="Control components for funnorm; by default cross-validated.")
+]
+Detection = Annotated[options.Detection, typer.Option(help="Test signal against negative controls, or by pOOBAH.")]
 Filter = Annotated[
     bool, typer.Option("--filter/--no-filter", help="Drop failed samples and probes; mask failed values.")
 ]
-DetectionP = Annotated[float, typer.Option(metavar="P", help="A value with a larger detection p has failed.")]
+DetectionP = Annotated[
+    float | None, typer.Option(metavar="P", help="A value with a larger p has failed: 1e-5, or 0.05 for pOOBAH.")
+]
 ProbeFailures = Annotated[float, typer.Option(metavar="SHARE", help="Drop a probe that fails in more of the samples.")]
-SampleFailures = Annotated[float, typer.Option(metavar="SHARE", help="Drop a sample that fails at more of the probes.")]
+SampleFailures = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Drop a sample that fails at more of the probes; by default 0.2 at p = 0.01."),
+]
 KeepSnps = Annotated[bool, typer.Option("--keep-snps", help="Keep probes with a SNP within ten bases.")]
 Mask = Annotated[Path | None, typer.Option(metavar="FILE", help="A list of more CpGs to drop.")]
 
@@ -37,10 +50,12 @@ def preprocess(
     manifest: Manifest = None,
     controls: Controls = None,
     normalise: Normalise = defaults.NORMALISE,
+    components: Components = None,
     filter: Filter = True,
-    detection_p: DetectionP = defaults.DETECTION_P,
+    detection: Detection = defaults.DETECTION,
+    detection_p: DetectionP = None,
     probe_failures: ProbeFailures = defaults.PROBE_FAILURES,
-    sample_failures: SampleFailures = defaults.SAMPLE_FAILURES,
+    sample_failures: SampleFailures = None,
     keep_snps: KeepSnps = False,
     mask: Mask = None,
     report: shared.Report = True,
@@ -54,7 +69,7 @@ def preprocess(
     If it is interrupted, the same command goes on from the samples that were finished.
     """
     passed = shared.arguments(context)
-    _check_outputs(output, report, [path for path in (samples, manifest, controls, mask) if path])
+    _check_outputs(output, report, [path for path in (samples, *(manifest or ()), *(controls or ()), mask) if path])
     staging = _staging_for(output)
     try:
         result = cytowas.preprocess(**passed, staging=staging)

@@ -26,6 +26,20 @@ class Tally(NamedTuple):
         seen = np.flatnonzero(counts > 0)
         return cls(seen.astype(float), counts[seen].astype(float))
 
+    @classmethod
+    def of(cls, readings: Integers) -> Self:
+        """From whole numbers that are not negative."""
+        return cls.from_counts(np.bincount(readings))
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Linearly interpolated, as R's by default; missing if there are no values."""
+        if not len(self.values):
+            return np.full(len(shares), np.nan)
+        reached = np.cumsum(self.times)
+        positions = shares * (reached[-1] - 1)
+        low, high = (self.values[np.searchsorted(reached, at, "right")] for at in (positions // 1, np.ceil(positions)))
+        return low + positions % 1 * (high - low)
+
     def median(self) -> float:
         reached = np.cumsum(self.times)
         middle = np.searchsorted(reached, [(reached[-1] + 1) // 2, reached[-1] // 2 + 1])

@@ -1,9 +1,12 @@
 """Where CpGs lie and which genes they belong to.
 
 An annotation is a data frame indexed by CpG, with whichever of ``chr``, ``pos`` (the C, counted from 1),
-``gene`` and ``entrez`` are known. Several genes are joined by semicolons. ``attrs["build"]`` names the build.
+``gene``, ``entrez`` and ``flagged`` (by Illumina, as unreliable) are known. Several genes are joined by semicolons.
+``attrs["build"]`` names the build.
 """
 
+import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +16,10 @@ import pyarrow.compute as pc
 
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
-from cytowas.io import Source, describe
+from cytowas.io import Source, as_path, describe
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.genome import as_chromosomes, build_named_in, build_that_fits, loci
-from cytowas.io.annotation.probe_table import read_probe_table
+from cytowas.io.annotation.probe_table import as_flags, read_probe_table
 from cytowas.io.matrices.store import is_store, read_store
 from cytowas.io.text.delimited import plain
 from cytowas.numerics import Integers
@@ -54,6 +57,12 @@ def annotation_columns(cells: pd.DataFrame) -> pd.DataFrame:
         rows["chr"], rows["pos"] = chromosomes.where(mapped), pos.where(mapped)
     if "gene" in cells:
         rows["gene"] = cells["gene"]
+    if "gencode" in cells:
+        # EPICv2's manifest leaves RefSeq's name out for many probes in known genes.
+        named = cells.get("gene", cells["gencode"]).str.contains(r"[^; ]")
+        rows["gene"] = cells.get("gene", cells["gencode"]).where(named, cells["gencode"])
+    if "flagged" in cells:
+        rows["flagged"] = as_flags(cells["flagged"])
     if "entrez" in cells:
         rows["entrez"] = cells["entrez"].str.replace("GeneID:", "")
     if "build" in cells:
@@ -68,9 +77,11 @@ def as_annotation(rows: pd.DataFrame, name: str) -> pd.DataFrame | None:
         return None
     rows = rows[rows["cpg"].notna()]
     codes, cpgs = pd.factorize(rows["cpg"])
-    annotation = rows.drop_duplicates("cpg").filter(COLUMNS).set_axis(cpgs.rename("cpg"))
+    annotation = rows.drop_duplicates("cpg").filter([*COLUMNS, "flagged"]).set_axis(cpgs.rename("cpg"))
     for column in annotation.columns.intersection(["gene", "entrez"]):
         annotation[column] = join_lists(rows[column], codes, len(cpgs))
+    if (flagged := _flagged_beside(name)) is not None:
+        annotation["flagged"] = annotation.get("flagged", False) | (flagged.get_indexer(annotation.index) >= 0)
     stated = rows["build"].mode() if "build" in rows else []
     annotation.attrs["build"] = (
         (build_named_in(stated[0]) if len(stated) else None)
@@ -78,6 +89,18 @@ def as_annotation(rows: pd.DataFrame, name: str) -> pd.DataFrame | None:
         or build_named_in(Path(name).name)
     )
     return annotation
+
+
+def _flagged_beside(name: str) -> pd.Index | None:
+    """The probes that Illumina lists as unreliable in a file of their own, if the manifest is in a zip with one."""
+    if not (name.lower().endswith(".zip") and zipfile.is_zipfile(as_path(name))):
+        return None
+    with zipfile.ZipFile(as_path(name)) as archive:
+        for member in archive.namelist():
+            if re.search(r"(?i)(^|/)\w[^/]*flaggedprobes\.csv$", member):
+                ids = re.findall(rb'(?m)^"?([\w.-]+)', archive.read(member))
+                return pd.Index([probe.decode() for probe in ids], dtype=str).unique()
+    return None
 
 
 def whole_numbers(cells: pd.Series) -> pd.Series:

@@ -34,17 +34,21 @@ _ALIASES = {
     "start": ("cpg_beg",),
     "build": ("genome_build", "genomebuild", "build"),
     "gene": ("ucsc_refgene_name", "gene", "genes", "symbol", "genesuniq"),
+    "gencode": ("gencodev41_name",),
+    "flagged": ("mfg_change_flagged", "flagged"),
     "entrez": ("entrez", "entrez_id", "gene_id"),
     "island": ("relation_to_ucsc_cpg_island", "island", "relation_to_island"),
     "snp": ("probe_snps_10", "snp"),
     "snp_distance": ("snp_distance",),
     "snp_frequency": ("snp_minorallelefrequency",),
-    "mask": ("mask_general", "mask"),
+    "mask": ("m_general", "mask_general", "mask.general", "general", "mask"),
     "p": ("p", "p.value", "pvalue", "p_value"),
     "fdr": ("fdr", "adj.p.val", "padj", "q"),
 }
 _CONTROLS = re.compile(rb"\[Controls\].*\n?")
-_PREAMBLE_LINES, _BATCH_BYTES = 20, 2**23
+# The 27K's .bpm has about 150 lines' worth of binary before its text.
+_PREAMBLE_LINES, _BATCH_BYTES = 1000, 2**23
+_TITLE_LINES = 20
 
 Digest = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -81,7 +85,7 @@ def read_probe_table(
 
 def as_flags(cells: pd.Series) -> pd.Series:
     """Which cells say anything but no."""
-    return cells.notna() & ~cells.str.lower().isin(["0", "false", "no"])
+    return cells.notna() & ~cells.str.lower().isin(["", "0", "0.0", "false", "f", "no", "n"])
 
 
 def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:
@@ -97,11 +101,11 @@ def _choose(names: list[str]) -> dict[str, int]:
 
 def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame, list[list[str]]] | None:
     """``None`` if no header is found, or the first rows do not fit it."""
-    for _ in range(_PREAMBLE_LINES):
+    for number in range(_PREAMBLE_LINES):
         line = stream.readline(2**16).decode("utf-8-sig", "replace")
         delimiter = "\t" if "\t" in line else ","
         names = [name.strip('"\r\n') for name in line.split(delimiter)]
-        if "cpg" in (chosen := _choose(names)):
+        if "cpg" in (chosen := _choose(names)) and (number < _TITLE_LINES or "address_a" in chosen):
             break
     else:
         return None

@@ -16,8 +16,8 @@ from cytowas.errors import InputError
 
 _HEADER = struct.Struct("<4sqi")
 _FIELD = struct.Struct("<Hq")
-_COUNT, _ADDRESSES, _MEANS, _BARCODE, _POSITION = 1000, 102, 104, 402, 404
-_BYTES_PER_ADDRESS = {_ADDRESSES: 4, 103: 2, _MEANS: 2, 107: 1, 200: 4}
+_COUNT, _ADDRESSES, _MEANS, _BEADS, _BARCODE, _POSITION = 1000, 102, 104, 107, 402, 404
+_BYTES_PER_ADDRESS = {_ADDRESSES: 4, 103: 2, _MEANS: 2, _BEADS: 1, 200: 4}
 # The largest array has 1.1 million addresses, in 14 MB. Nothing is read or allocated on a claim past these.
 _MOST_FIELDS, _MOST_ADDRESSES, _MOST_BYTES = 256, 5_000_000, 2**27
 _MOST_TRAILING_BYTES = 2**16
@@ -29,8 +29,10 @@ class Idat(NamedTuple):
     addresses: NDArray[np.int32]
     means: NDArray[np.uint16]
     """Widen these before adding them."""
-    well: str
-    """The chip's barcode and the position on it, as the scanner recorded them."""
+    beads: NDArray[np.uint8] | None
+    """The beads behind each mean, if the file counts them."""
+    well: tuple[str, str]
+    """The chip's barcode and the position on it, as the scanner recorded them; empty if it did not."""
 
 
 class _Contents(NamedTuple):
@@ -53,15 +55,17 @@ def read_idat(path: Path) -> Idat:
     with _opened(path) as (stream, _):
         contents = _read_contents(stream, path)
         fields = {}
-        for code in sorted(
-            contents.offsets.keys() & {_ADDRESSES, _MEANS, _BARCODE, _POSITION}, key=contents.offsets.__getitem__
-        ):
+        wanted = contents.offsets.keys() & {_ADDRESSES, _MEANS, _BEADS, _BARCODE, _POSITION}
+        for code in sorted(wanted, key=contents.offsets.__getitem__):
             stream.seek(contents.offsets[code])
             size = contents.n_addresses * _BYTES_PER_ADDRESS[code] if code in _BYTES_PER_ADDRESS else _text_size(stream)
             fields[code] = stream.read(size)
         _read_to_end(stream, contents, path)
-    well = "_".join(fields.get(code, b"").decode("latin-1") for code in (_BARCODE, _POSITION)).strip("_")
-    return Idat(np.frombuffer(fields[_ADDRESSES], "<i4"), np.frombuffer(fields[_MEANS], "<u2"), well)
+    chip, position = (fields.get(code, b"").decode("latin-1").strip() for code in (_BARCODE, _POSITION))
+    addresses, means = np.frombuffer(fields[_ADDRESSES], "<i4"), np.frombuffer(fields[_MEANS], "<u2")
+    # Programs that write IDATs from other formats leave the counts at zero.
+    beads = np.frombuffer(fields.get(_BEADS, b""), np.uint8)
+    return Idat(addresses, means, beads if beads.any() else None, (chip, position))
 
 
 @contextmanager

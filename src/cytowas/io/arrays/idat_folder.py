@@ -1,25 +1,19 @@
-"""Finds the IDAT files under a folder, pairs their channels and joins them to a sample sheet."""
+"""Finds the IDAT files under some folders, and pairs their channels."""
 
 import os
 import re
-from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
-from cytowas.io import Source, as_path, describe
 from cytowas.io.arrays.idat import count_addresses
-from cytowas.io.arrays.platforms import platform_of
-from cytowas.io.sheets.sample_matching import read_samples
-from cytowas.io.sheets.tables import read_table
 
-_FILE = re.compile(r"(.+)_(grn|red)\.idat(\.gz)?", re.IGNORECASE)
-_WELL = r"(?i)(?:^|_)(\d{8,})_(R\d\dC\d\d|[A-L])(?:_|$)"
-_NAME_COLUMN = re.compile(r"sample[ ._]?name", re.IGNORECASE)
-_ORDER = "\0order"
+ENDING = r"(?i)_(grn|red)\.idat(?:\.gz)?$"
+WELL = re.compile(r"(?:^|_)(\d{8,})_(R\d\dC\d\d|[A-L])(?=_|$)", re.IGNORECASE)
+"""A chip's barcode and a position on it, in a file's name."""
 _MOST_PROBLEMS = 50
 
 
@@ -31,106 +25,76 @@ class Pair(NamedTuple):
     n_addresses: int
 
 
-def find_samples(folder: str | os.PathLike[str], samples: Source | None) -> tuple[pd.DataFrame, list[Pair]]:
-    """The sheet, indexed by sample name and with ``chip`` and ``position`` added, and each row's files.
+@dataclass
+class Scan:
+    """The files that have one name before ``_Grn.idat`` and ``_Red.idat``. There should be one of each."""
 
-    Only the headers are read. Every problem is listed in one error.
-    """
-    files = _find_files(as_path(folder))
-    stems = pd.Series(list(files), dtype=str)
-    found = stems.str.extract(_WELL).set_axis(["chip", "position"], axis=1)
-    wells = (found["chip"] + "_" + found["position"]).fillna(stems)
-    found.index = pd.Index(wells.mask(wells.duplicated(keep=False), stems), name="sample")
-    stems.index = found.index
-    sheet = found[[]] if samples is None else _join(samples, stems)
-    pairs = _check_pairs([files[stem] for stem in stems[sheet.index]])
-    added = found.loc[sheet.index].dropna(axis=1, how="all")
-    sheet = sheet.join(added.drop(columns=sheet.columns, errors="ignore"))
-    names = _names(sheet)
-    if "sample" in sheet:
-        sheet = sheet.drop(columns="sample") if names.equals(pd.Index(sheet["sample"])) else sheet
-    return sheet.set_axis(names).rename(columns={"sample": "sample_in_sheet"}), pairs
+    stem: str
+    green: list[Path] = field(default_factory=list)
+    red: list[Path] = field(default_factory=list)
+
+    @property
+    def well(self) -> tuple[str, str] | None:
+        """The chip and position in the name."""
+        return (match[1], match[2]) if (match := WELL.search(self.stem)) else None
 
 
-def _find_files(folder: Path) -> dict[str, dict[str, list[Path]]]:
-    """The paths of each channel, by the part of the name before it."""
-    if not folder.is_dir():
-        raise InputError(
-            f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}; give the IDATs' folder."
+def find_scans(folders: Sequence[Path]) -> list[Scan]:
+    """The scans under the folders, at any depth."""
+    paths = []
+    for folder in folders:
+        if not folder.is_dir():
+            fault = "is not a folder" if folder.exists() else "does not exist"
+            raise InputError(f"{folder} {fault}; give the IDATs' folder.")
+        tree = os.walk(
+            folder,
+            onerror=lambda error: journal.warn(f"Could not search {error.filename} for IDATs: {error.strerror}."),
+            followlinks=True,
         )
-    files: dict[str, dict[str, list[Path]]] = defaultdict(lambda: {"grn": [], "red": []})
-    strays = []
-    tree = os.walk(
-        folder,
-        onerror=lambda error: journal.warn(f"Could not search {error.filename} for IDATs: {error.strerror}."),
-        followlinks=True,
-    )
-    for path in sorted(Path(root, name) for root, _, names in tree for name in names):
-        if path.name.startswith("."):
-            continue
-        if match := _FILE.fullmatch(path.name):
-            paths = files[match[1]][match[2].lower()]
-            # Unpacking often leaves the gzipped file beside its contents.
-            if path.with_suffix("") not in paths:
-                paths.append(path)
-        elif ".idat" in path.name.lower():
-            strays.append(path.name)
-    if strays:
+        paths += sorted(Path(root, name) for root, _, names in tree for name in names if not name.startswith("."))
+    if strays := [path.name for path in paths if ".idat" in path.name.lower() and not re.search(ENDING, path.name)]:
         journal.warn(f"Left out {counted(len(strays), 'file')} not named as _Grn.idat or _Red.idat: {listing(strays)}.")
-    if not files:
-        raise InputError(f"{folder} has no files that end in _Grn.idat and _Red.idat (or .idat.gz), at any depth.")
-    return dict(files)
+    return list(scans_among(paths).values())
 
 
-def _join(samples: Source, stems: pd.Series) -> pd.DataFrame:
-    """The sheet's rows that have files, in the sheet's order. It may name wells, files or GEO accessions."""
-    sheet = read_table(samples, "the sample sheet")
-    cells = sheet.astype(str).apply(lambda column: column.str.strip().str.replace(r".*[/\\]", "", regex=True))
-    accessions = stems.str.extract(r"^(GSM\d+)")[0].fillna(stems)
-    options = [pd.Index(ids) for ids in (stems.index, stems, accessions)]
-    ids = max((ids for ids in options if ids.is_unique), key=lambda ids: ids.isin(cells.stack()).sum())
-    for column in sheet.columns[sheet.columns.str.lower() == "basename"]:
-        sheet[column] = cells[column]
-    sheet[_ORDER] = [f"{_ORDER}{row:09}" for row in range(len(sheet))]
-    rows = read_samples(sheet, ids, describe(samples, "the sample sheet")).sort_values(_ORDER).drop(columns=_ORDER)
-    return rows.set_axis(stems.index[ids.get_indexer(rows.index)])
+def scans_among(paths: Iterable[Path]) -> dict[str, Scan]:
+    """The scans that some sorted paths make up, by stem."""
+    scans: dict[str, Scan] = {}
+    for path in paths:
+        if (match := re.search(ENDING, path.name)) and (stem := path.name[: match.start()]):
+            scan = scans.setdefault(stem, Scan(stem))
+            channel = scan.green if match[1].lower() == "grn" else scan.red
+            # Folders may overlap or link to each other, and unpacking often leaves a gzipped file beside its contents.
+            same = (path, path.with_suffix(""))
+            if not any(os.path.realpath(known) == os.path.realpath(other) for known in channel for other in same):
+                channel.append(path)
+    return scans
 
 
-def _names(sheet: pd.DataFrame) -> pd.Index:
-    column = next(filter(_NAME_COLUMN.fullmatch, sheet.columns), None)
-    if column is None:
-        return sheet.index
-    names = pd.Index(sheet[column].astype(str).fillna("").str.strip(), name="sample")
-    if names.is_unique and "" not in names:
-        return names
-    journal.warn(f"{column} is repeated or blank in some rows, so samples are named by chip and position.")
-    return sheet.index
-
-
-def _check_pairs(files: list[dict[str, list[Path]]]) -> list[Pair]:
+def check_pairs(scans: Iterable[Scan]) -> list[Pair]:
+    """Each scan's two files. Only the headers are read, and every problem is listed in one error."""
     pairs, problems = [], []
-    for channels in files:
-        sizes = {}
-        for path in (*channels["grn"], *channels["red"]):
+    for scan in scans:
+        green, red, sizes = scan.green, scan.red, {}
+        for path in (*green, *red):
             try:
                 sizes[path] = count_addresses(path)
             except InputError as error:
                 problems.append(str(error))
             except OSError as error:
                 problems.append(f"{path} cannot be read: {error.strerror}.")
-        green, red = channels["grn"], channels["red"]
         if not (green and red):
             problems.append(f"{(green or red)[0]} has no {'_Red' if green else '_Grn'}.idat to pair with.")
         elif len(green) > 1 or len(red) > 1:
-            problems.append(f"{' and '.join(map(str, green if len(green) > 1 else red))} have the same name. Keep one.")
+            problems.append(
+                f"{' and '.join(map(str, green if len(green) > 1 else red))} have the same name. Keep one, or give "
+                "its path in the sheet's column Basename."
+            )
         elif len(set(sizes.values())) > 1:
             problems.append(f"{green[0]} has {sizes[green[0]]:,} addresses but {red[0]} has {sizes[red[0]]:,}.")
         elif len(sizes) == 2:
-            pairs.append(Pair(green[0], red[0], sizes[green[0]]))
-    examples = {platform.name if (platform := platform_of(pair.n_addresses)) else "unknown": pair for pair in pairs}
-    if len(examples) > 1:
-        kinds = ", ".join(f"{pair.green} is {name}" for name, pair in examples.items())
-        problems.append(f"The arrays differ: {kinds}. Preprocess each kind on its own.")
+            # Workers, and a result that reads the files later, may have another working folder.
+            pairs.append(Pair(green[0].absolute(), red[0].absolute(), sizes[green[0]]))
     if len(problems) == 1:
         raise InputError(problems[0])
     if problems:

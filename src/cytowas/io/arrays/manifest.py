@@ -28,33 +28,43 @@ class Manifest:
     """Indexed by ID: ``address_a``, ``address_b`` and ``color`` (Grn or Red; both missing for type II), and if
     known ``n_cpg`` (CpGs in the probe's body), ``island`` (Island, Shore or OpenSea) and the flag ``snp``."""
     controls: pd.DataFrame
-    """``address``, and ``type`` in upper case."""
+    """``address``, and ``type`` and ``name`` in upper case. Names may be empty."""
     annotation: pd.DataFrame | None
 
 
-def read_manifest(source: Source, controls: Source | None = None) -> Manifest:
-    """Read Illumina's CSV (compressed or zipped too), or a plain probe table with a table of ``controls``."""
+def read_manifest(source: Source) -> Manifest:
+    """Read Illumina's CSV (compressed or zipped too), or a plain probe table, which has no controls."""
     name = describe(source, "the manifest")
     rows, control_rows = read_probe_table(source, "the manifest", lambda cells: _design(cells, name))
     listed = rows["cpg"].str.startswith("ctl_")
-    if controls is not None:
-        table = _control_table(controls)
-    elif listed.any():
-        table = pd.DataFrame({"address": rows["address_a"], "type": rows["cpg"].str.extract(_ORDERING_CONTROL)[0]})
-        table = table[listed]
+    if listed.any():
+        kinds = rows["cpg"][listed].str.extract(_ORDERING_CONTROL)[0].str.replace(r"(?<!NORM)_", " ", regex=True)
+        table = pd.DataFrame({"address": rows["address_a"][listed], "type": kinds})
     else:
-        table = pd.DataFrame([row[:2] for row in control_rows if len(row) > 1], columns=["address", "type"])
-    table = pd.DataFrame(
-        {"address": whole_numbers(table["address"].astype(str)), "type": table["type"].astype(str).str.upper()}
-    ).dropna()
-    if not (table["type"] == "NEGATIVE").any():
-        raise InputError(
-            f"{name if controls is None else describe(controls, 'The table of controls')} lists no negative controls. "
-            "Give Illumina's whole manifest, or pass --controls with a table of address and type."
-        )
+        padded = [[*row, "", ""][:4] for row in control_rows if len(row) > 1]
+        table = pd.DataFrame(padded, columns=["address", "type", "color", "name"])
     rows = _usable(rows[~listed & rows["cpg"].notna()], name)
     probes = rows.filter(_DESIGN).set_axis(pd.Index(rows["cpg"], name="cpg"))
-    return Manifest(name, probes, table.reset_index(drop=True), as_annotation(rows, name))
+    return Manifest(name, probes, _tidy_controls(table), as_annotation(rows, name))
+
+
+def read_controls(source: Source) -> pd.DataFrame:
+    """A table of the controls' ``address`` and ``type``, and for the control metrics their ``name``."""
+    table = read_table(source, "the table of controls").rename(columns=str.lower)
+    name = describe(source, "The table of controls")
+    if not {"address", "type"} <= set(table.columns):
+        raise InputError(f"{name} needs the columns address and type; it has {listing(table.columns)}.")
+    # minfi calls the name ExtendedType.
+    controls = _tidy_controls(table if "name" in table else table.rename(columns={"extendedtype": "name"}))
+    if not (controls["type"] == "NEGATIVE").any():
+        raise InputError(f"{name} lists no negative controls. Give the array's whole table of controls.")
+    return controls
+
+
+def _tidy_controls(table: pd.DataFrame) -> pd.DataFrame:
+    text = table.reindex(columns=["address", "type", "name"]).astype(str).fillna("")
+    labels = {column: text[column].str.strip().str.upper() for column in ("type", "name")}
+    return pd.DataFrame({"address": whole_numbers(text["address"]), **labels}).dropna(ignore_index=True)
 
 
 def _design(cells: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -74,8 +84,9 @@ def _design(cells: pd.DataFrame, name: str) -> pd.DataFrame:
         in_first_type = (cells["sequence_b"].str.count("CG") - 1).clip(lower=0)
         rows["n_cpg"] = in_first_type.where(first_type, cells["sequence_a"].str.count("R")).astype("Int64")
     if "island" in cells:
+        # Later manifests list a probe's relation to every island near it. The closest relation counts.
         relation = cells["island"].str.lower()
-        shore, island = relation.str.contains("shore"), relation.str.startswith("island")
+        shore, island = relation.str.contains("shore"), relation.str.contains(r"(?:^|[;,|])\s*island")
         rows["island"] = np.select([island, shore], ["Island", "Shore"], "OpenSea")
     if "snp" in cells:
         rows["snp"] = as_flags(cells["snp"])
@@ -89,16 +100,6 @@ def _near_common_snp(distances: pd.Series, frequencies: pd.Series) -> np.ndarray
     paired = distances.str.count(";") == frequencies.str.count(";")
     distance, frequency = (pd.to_numeric(split_lists(c[paired]), errors="coerce") for c in (distances, frequencies))
     return distances.index.isin(distance.index[(distance <= _SNP_BASES) & (frequency > _SNP_FREQUENCY)])
-
-
-def _control_table(source: Source) -> pd.DataFrame:
-    table = read_table(source, "the table of controls").rename(columns=str.lower)
-    if not {"address", "type"} <= set(table.columns):
-        raise InputError(
-            f"{describe(source, 'The table of controls')} needs the columns address and type; it has "
-            f"{listing(table.columns)}."
-        )
-    return table
 
 
 def _usable(rows: pd.DataFrame, name: str) -> pd.DataFrame:

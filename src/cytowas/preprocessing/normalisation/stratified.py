@@ -16,7 +16,8 @@ from cytowas import journal
 from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.quantile import onto_target, resample
-from cytowas.preprocessing.layout import SECOND_TYPE, Layout, Signals
+from cytowas.preprocessing.layout import Layout
+from cytowas.preprocessing.signals import SECOND_TYPE, Intensities
 from cytowas.preprocessing.tallies import Tally
 
 _OUTLIER_MADS = 3
@@ -41,7 +42,7 @@ class QuantileTargets:
     """For the leading and the following probes. A group of one sample has none, and is left as it is."""
 
     @classmethod
-    def fit(cls, layout: Layout, read: Callable[[int], Signals], sexes: Sequence[str]) -> Self:
+    def fit(cls, layout: Layout, read: Callable[[int], Intensities], sexes: Sequence[str]) -> Self:
         """Average the sorted signals of samples ``0 .. len(sexes)``, holding only a few at a time."""
         targets = cls(*_stratify(layout), {})
 
@@ -74,7 +75,7 @@ class QuantileTargets:
             )
         return targets
 
-    def apply(self, signals: Signals, sex: str) -> tuple[Floats, Floats]:
+    def apply(self, signals: Intensities, sex: str) -> tuple[Floats, Floats]:
         """One sample's normalised methylated and unmethylated signals."""
         pair = self._raised(signals)
         for key, stratum in self._keys(sex):
@@ -87,11 +88,11 @@ class QuantileTargets:
             for signal in (0, 1):
                 yield (number, signal, sex if stratum.by_sex else ""), stratum
 
-    def _raised(self, signals: Signals) -> tuple[Floats, Floats]:
+    def _raised(self, signals: Intensities) -> tuple[Floats, Floats]:
         """The raw signals, with those far below the sample's typical one raised to a floor."""
 
         def raised(signal: Integers) -> Floats:
-            tally = Tally.from_counts(np.bincount(signal[self.mapped]))
+            tally = Tally.of(signal[self.mapped])
             logs = Tally(np.log2(tally.values + 0.5), tally.times)
             return np.maximum(signal, 2 ** (logs.median() - _OUTLIER_MADS * logs.mad()), dtype=float)
 
@@ -105,12 +106,12 @@ def _stratify(layout: Layout) -> tuple[list[_Stratum], Flags]:
     mapped = annotation["chr"].notna().to_numpy() if annotation is not None and has_positions else second_type | True
     on_sex = layout.on_chromosome("chrX") | layout.on_chromosome("chrY")
     if not has_positions:
-        journal.warn(f"{layout.manifest.name} has no positions, so X and Y were normalised with the autosomes.")
+        journal.warn(f"{layout.name} has no positions, so X and Y were normalised with the autosomes.")
     regions = np.zeros(len(mapped), int)
     if "island" in layout.probes and second_type.any():
         regions = pd.factorize(layout.probes["island"])[0]
     elif second_type.any():
-        journal.warn(f"{layout.manifest.name} gives no relation to CpG islands, so quantiles were not stratified.")
+        journal.warn(f"{layout.name} gives no relation to CpG islands, so quantiles were not stratified.")
     strata = []
     for block, by_sex in ((mapped & ~on_sex, False), (on_sex, True), (~mapped, False)):
         for region in np.unique(regions[block]):

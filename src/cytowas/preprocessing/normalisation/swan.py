@@ -5,14 +5,15 @@ import numpy as np
 from cytowas.errors import InputError
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.quantile import average_ranks
-from cytowas.preprocessing.layout import SECOND_TYPE, Layout, Signals
+from cytowas.preprocessing.layout import Layout
+from cytowas.preprocessing.signals import SECOND_TYPE, Signals
 
 _BODY_CPGS = (1, 2, 3)
 
 
 def draw_subset(layout: Layout, seed: int) -> Flags:
     """Equally many probes of each type with one, two and three CpGs in their body."""
-    name, second_type = layout.manifest.name, layout.kinds == SECOND_TYPE
+    name, second_type = layout.name, layout.kinds == SECOND_TYPE
     if not second_type.any():
         raise InputError(f"SWAN aligns two probe types, but {name} has only type I. Choose another --normalise.")
     if "n_cpg" not in layout.probes:

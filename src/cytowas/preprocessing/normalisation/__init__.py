@@ -1,0 +1,1 @@
+"""Corrections of background, dye bias, probe type and differences between arrays."""
