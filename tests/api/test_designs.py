@@ -213,7 +213,10 @@ def test_exports(study, command, tmp_path):
         ["probeID", "BETA", "SE", "P_VAL", "N"],
         ["CpG", "Beta", "SE", "P", "Details"],
     )
-    np.testing.assert_array_equal(metal.iloc[:, 1:], results[["effect", "se", "p", "n"]])
+    raised = results["p_raised"].to_numpy()
+    np.testing.assert_array_equal(metal[["BETA", "P_VAL", "N"]], results[["effect", "p", "n"]])
+    np.testing.assert_array_equal(metal["SE"][~raised], results["se"][~raised])
+    assert (metal["SE"][raised].to_numpy() > results["se"][raised].to_numpy()).all()
 
     adjusted = read(tmp_path, "out/adjusted_betas.csv")
     inside = (adjusted.min(axis=1) > 0) & (adjusted.max(axis=1) < 1)

@@ -8,12 +8,12 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections import apply_correction
-from cytowas.association.description import describe_findings, describe_model, widened
+from cytowas.association.description import describe_findings, describe_model
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
 from cytowas.inference.empirical_null import EmpiricalNull, fit_empirical_null
-from cytowas.inference.linear import LinearFit, Tests, fit_linear, ordinary_tests
+from cytowas.inference.linear import LinearFit, fit_linear, ordinary_tests
 from cytowas.inference.robust import winsorised
 from cytowas.inference.testing import fit_design, run_tests
 from cytowas.io.annotation.positions import annotate
@@ -22,7 +22,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
 from cytowas.numerics import Floats
-from cytowas.numerics.significance import benjamini_hochberg, inflation
+from cytowas.numerics.significance import inflation
 from cytowas.numerics.weighted import row_means
 from cytowas.options import Correct
 
@@ -35,7 +35,7 @@ class Association:
     """The tests of one model."""
 
     table: pd.DataFrame
-    """Per CpG, in the input's order: ``effect``, ``se``, ``t``, ``p``, ``fdr``, ``n``, ``delta_beta``.
+    """Per CpG, in the input's order: the columns of :meth:`Tests.table`, and ``delta_beta``.
 
     A joint test has no ``se`` or ``t``. Its ``effect`` is the range of the fitted term over the samples,
     and it adds ``f`` and each coefficient.
@@ -79,8 +79,6 @@ def analyse(study: Study, correct: Correct) -> Analysis:
     journal.note(adjustment.summary)
     adjusted = associate_adjusted(study, adjustment)
     adjusted = replace(adjusted, table=annotate(adjusted.table, annotation_of(study.matrix)))
-    if study.p_values == "auto" and (excess := adjusted.design.excess_variance):
-        journal.note(f"Standard errors are {widened(excess)}.")
     unchanged = adjusted.design is study.design and adjustment.tests is None
     unadjusted = adjusted if unchanged else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
@@ -94,40 +92,28 @@ def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
     """Test every CpG beside the adjustment's covariates, or take its own tests."""
     design = study.design.adjusted_for(adjustment.covariates)
     if (tests := adjustment.tests) is None:
-        return associate(study, design, record=True)
+        return associate(study, design, adjustment.covariates.slope_covariance, record=True)
     _record(study, design, fit_linear(study.outcome, design))
     slope = 1.0 if study.scale == "beta" else study.beta_outcome.stack(_beta_per_m)
-    return Association(_tabulate(tests, tests.effect * slope, study.matrix.cpgs), design)
+    return Association(tests.table(study.matrix.cpgs, delta_beta=tests.effect * slope), design)
 
 
-def associate(study: Study, design: Design, record: bool = False) -> Association:
+def associate(
+    study: Study, design: Design, slope_covariance: Floats | None = None, record: bool = False
+) -> Association:
     """Test the design's last columns at every CpG. ``record`` notes what was missing, clipped or untestable."""
-    fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust)
+    fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust, slope_covariance=slope_covariance)
     if record:
         _record(study, design, fit)
     tests = run_tests(fitted, design, fit, study.p_values, study.seed)
     on_betas = fit
     if study.scale != "beta":
         on_betas = fit_design(study.beta_outcome, design, study.p_values, study.robust)[1]
-    table = _tabulate(_as_reported(tests, fit, design), _size(on_betas, design), study.matrix.cpgs)
+    table = tests.table(study.matrix.cpgs, delta_beta=on_betas.effect)
     if design.n_tested > 1:
         table["f"] = tests.f
         table[[f"effect:{name}" for name in design.columns.columns[-design.n_tested :]]] = fit.coefficients
     return Association(table, design)
-
-
-def _as_reported(tests: Tests, fit: LinearFit, design: Design) -> Tests:
-    nothing = np.full(len(tests.p), np.nan)
-    return tests if design.n_tested == 1 else replace(tests, effect=_size(fit, design), se=nothing, t=nothing)
-
-
-def _size(fit: LinearFit, design: Design) -> Floats:
-    """The coefficient; of several, the distance between the highest and lowest value that they give a sample."""
-    if design.n_tested == 1:
-        return fit.effect
-    patterns = np.unique(design.columns.to_numpy(float)[:, -design.n_tested :], axis=0).T
-    pieces = np.array_split(fit.coefficients, len(fit.effect) * patterns.shape[1] // 2**20 + 1)
-    return np.concatenate([np.ptp(piece @ patterns, axis=1) for piece in pieces])
 
 
 def _beta_per_m(betas: Floats) -> Floats:
@@ -135,16 +121,11 @@ def _beta_per_m(betas: Floats) -> Floats:
     return np.log(2) * row_means(betas * (1 - betas))[:, 0]
 
 
-def _tabulate(tests: Tests, delta_beta: Floats, cpgs: pd.Index) -> pd.DataFrame:
-    columns = {"effect": tests.effect, "se": tests.se, "t": tests.t, "p": tests.p}
-    return pd.DataFrame({**columns, "fdr": benjamini_hochberg(tests.p), "n": tests.n, "delta_beta": delta_beta}, cpgs)
-
-
 def _fraction_links(fractions: pd.DataFrame, design: Design) -> pd.DataFrame | None:
     fit = fit_design(BlockMatrix(fractions.columns, fractions.index, fractions.to_numpy().T), design, label="")[1]
     if not (np.isfinite(fit.effect) & (fit.variance > 0)).any():
         return None
-    tests = _as_reported(ordinary_tests(fit), fit, design)
+    tests = ordinary_tests(fit)
     links = {"mean": fractions.mean().to_numpy(), "effect": tests.effect, "se": tests.se, "p": tests.p}
     return pd.DataFrame(links, fractions.columns.rename("cell_type"))
 

@@ -19,7 +19,6 @@ from cytowas.inference.linear import ordinary_tests
 from cytowas.inference.testing import fit_design, run_tests
 from cytowas.methods import Citation, Statement
 from cytowas.numerics.least_squares import independent_columns
-from cytowas.numerics.significance import benjamini_hochberg
 
 _RAREST = 0.01
 _POWER = 0.8
@@ -55,24 +54,24 @@ def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) 
         if composition.diagnostics["poor_fit"].mean() > auto.MOST_POOR:
             raise InputError(f"{composition.panel.name} fits too many samples poorly to give cell-specific effects.")
     design, estimable = _interaction_design(study.design, fractions)
-    adjusted = design
+    adjusted, slope_covariance = design, None
     if with_factors:
         # The main analysis's factors could have taken up the interactions, so these are found afresh.
-        adjusted = design.adjusted_for(robust_factors(study.outcome, design, study.factors).covariates)
+        factors = robust_factors(study.outcome, design, study.factors).covariates
+        adjusted, slope_covariance = design.adjusted_for(factors), factors.slope_covariance
 
     tables = {}
     for name, position in zip(estimable, range(-len(estimable), 0), strict=True):
-        single = _with_last(adjusted, position)
-        if single.link_error is not None:
+        single, error = _with_last(adjusted, position), None
+        if slope_covariance is not None:
             units = design.triangle[-1, -1] / _with_last(design, position).triangle[-1, -1]
-            single = replace(single, link_error=single.link_error * units**2)
-        fitted, fit = fit_design(study.outcome, single, study.p_values, study.robust, f"Fitting within {name}")
+            # The other interactions now follow the factors among the covariates, and are known exactly.
+            error = np.pad(slope_covariance * units**2, (0, len(estimable) - 1))
+        fitted, fit = fit_design(study.outcome, single, study.p_values, study.robust, f"Fitting within {name}", error)
         # CellDMC does not moderate its variances.
         tests = ordinary_tests(fit) if study.p_values == "limma" else run_tests(fitted, single, fit, "auto", study.seed)
-        columns = {"effect": tests.effect, "se": tests.se, "t": tests.t, "p": tests.p}
-        tables[name] = pd.DataFrame(
-            {"cell_type": name, **columns, "fdr": benjamini_hochberg(tests.p), "n": tests.n}, study.matrix.cpgs
-        )
+        tables[name] = tests.table(study.matrix.cpgs)
+        tables[name].insert(0, "cell_type", name)
 
     n_tested = max(table["p"].count() for table in tables.values())
     reach = special.ndtri(_POWER) - special.ndtri(0.025 / n_tested)

@@ -22,6 +22,11 @@ _SKOVGAARD = Citation(
     "Skovgaard IM. Saddlepoint expansions for conditional distributions. Journal of Applied Probability "
     "1987;24:875–87.",
 )
+_MACKINNON = Citation(
+    "MacKinnon and White 1985",
+    "MacKinnon JG, White H. Some heteroskedasticity-consistent covariance matrix estimators with improved finite "
+    "sample properties. Journal of Econometrics 1985;29:305–25.",
+)
 _BENJAMINI = Citation(
     "Benjamini and Hochberg 1995",
     "Benjamini Y, Hochberg Y. Controlling the false discovery rate: a practical and powerful approach to "
@@ -58,21 +63,14 @@ def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs:
     elif linear:
         statements.append(Statement("Residual variances were moderated by empirical Bayes", (_SMYTH,)))
     if study.p_values == "auto":
-        if design.link_error is not None:
+        if adjustment.covariates.slope_covariance is not None:
             statements.append(Statement("Standard errors include the uncertainty of the latent factors"))
-        if design.excess_variance:
-            statements.append(Statement(f"Standard errors were {widened(design.excess_variance)}"))
         text = (
-            "P-values below 0.05 were raised where the permutation tail, by a saddlepoint approximation, "
-            "exceeded Student's"
+            "To protect against outliers, p-values below 0.05 were raised where both a permutation test, by a "
+            "saddlepoint approximation, and a test with jackknife standard errors gave larger ones"
         )
-        statements.append(Statement(text, (_SKOVGAARD,)))
+        statements.append(Statement(text, (_SKOVGAARD, _MACKINNON)))
     return statements
-
-
-def widened(excess_variance: float) -> str:
-    """What is done to standard errors for a confounder that cannot be adjusted for."""
-    return f"widened by {(1 + excess_variance) ** 0.5 - 1:.0%} to allow for a confounder too faint to adjust for"
 
 
 def describe_findings(fdr: float, n_hits: int, inflation: float) -> Statement:

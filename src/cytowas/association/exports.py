@@ -7,6 +7,7 @@ import pandas as pd
 
 from cytowas.association.analysis import Analysis
 from cytowas.association.study import Study
+from cytowas.inference.estimates import meta_analysis_se
 from cytowas.io.matrices.writing import write_matrix
 from cytowas.io.output import write_csv
 from cytowas.matrix.blocks import BlockMatrix
@@ -18,7 +19,8 @@ from cytowas.options import Export
 def metal_table(analysis: Analysis) -> pd.DataFrame:
     """The tested CpGs, with the columns that EWAS consortia give to METAL."""
     names = {"effect": "BETA", "se": "SE", "p": "P_VAL", "n": "N"}
-    return analysis.adjusted.table[list(names)].dropna().rename(columns=names).rename_axis("probeID")
+    table = analysis.adjusted.table
+    return table.assign(se=meta_analysis_se(table))[list(names)].dropna().rename(columns=names).rename_axis("probeID")
 
 
 def catalog_table(analysis: Analysis) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from cytowas.association.options import FitOptions
 from cytowas.association.published_factors.variation import Variation
 from cytowas.deconvolution.composition import Composition
 from cytowas.design.model_matrix import Covariates, Design
-from cytowas.inference.linear import Tests
+from cytowas.inference.estimates import Tests
 from cytowas.inference.robust import winsorised
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale

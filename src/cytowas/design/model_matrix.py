@@ -19,10 +19,8 @@ class Covariates:
 
     values: pd.DataFrame
     """Samples × covariates. A sample with a missing value is left out of the study."""
-    link_error: pd.DataFrame | None = None
-    """For covariates whose slope on the exposure was itself estimated, the covariance of those slopes."""
-    excess_variance: float = 0.0
-    """What a confounder too faint to adjust for may add to each effect's variance, as a share of it."""
+    slope_covariance: Floats | None = None
+    """If the last covariates' slopes on the exposure were themselves estimated, the covariance of those slopes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +35,6 @@ class Design:
     formula: str = ""
     coding: tuple[str, ...] = ()
     """How each variable was coded, in words."""
-    link_error: pd.DataFrame | None = None
-    """As in :class:`Covariates`."""
     n_tested: int = 1
     label: str = ""
     """What to call the test; by default the last column's name."""
@@ -46,8 +42,6 @@ class Design:
     """Each sample's group, for a random intercept."""
     variable: pd.Series | None = None
     """The sample sheet's column behind the test, for plots."""
-    excess_variance: float = 0.0
-    """As in :class:`Covariates`."""
 
     @property
     def samples(self) -> pd.Index:
@@ -91,21 +85,15 @@ class Design:
     def adjusted_for(self, covariates: Covariates) -> Self:
         """The design with more covariates, refused if it cannot be fitted."""
         added = covariates.values.reindex(self.samples)
-        excess = self.excess_variance + covariates.excess_variance
         if added.shape[1] == 0:
-            return replace(self, excess_variance=excess) if covariates.excess_variance else self
+            return self
         added.columns = [f"{name} (estimated)" if name in self.columns else name for name in added.columns]
-        error = covariates.link_error
-        if error is not None:
-            names = dict(zip(covariates.values.columns, added.columns, strict=True))
-            error = error.rename(index=names, columns=names)
         known = self.columns[added.notna().all(axis=1)]
         # Leaving samples out can empty a covariate's level, or its baseline.
         others, tested = known.iloc[:, : -self.n_tested], known.iloc[:, -self.n_tested :]
         others = others.iloc[:, independent_columns(others.to_numpy(float))]
         columns = pd.concat([others, added.loc[known.index], tested], axis=1)
-        error = self.link_error if error is None else error
-        return replace(self, columns=columns, link_error=error, excess_variance=excess).checked()
+        return replace(self, columns=columns).checked()
 
     def checked(self) -> Self:
         """The design itself, after refusing too few samples and aliased columns."""

@@ -5,21 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError
+from cytowas.inference.estimates import Tests, f_tests, t_tests
 from cytowas.inference.moderation import VariancePrior, fit_prior, moderate
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.least_squares import RowFits, fit_rows
-from cytowas.numerics.significance import two_sided_p
 
 Fitter = Callable[[Floats, Floats], RowFits]
 """Fits a block on an orthonormal basis: least squares, the robust fit or the mixed model."""
-
-_P_VALUES_PER_PIECE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +23,7 @@ class LinearFit:
     """Per-CpG estimates for the tested columns. NaN where a CpG's samples do not determine them."""
 
     effect: Floats
-    """The last coefficient."""
+    """The coefficient; of several, the range of the fitted term over the samples."""
     coefficients: Floats
     """(cpgs, tested columns)."""
     mean_square: Floats
@@ -39,31 +35,25 @@ class LinearFit:
     df: Any
     """Its degrees of freedom: whole numbers, except from the mixed model."""
     n: Integers
-    link_variance: Floats
-    """What the design's ``link_error`` and ``excess_variance`` add to the variance of the last coefficient."""
+    covariate_variance: Floats
+    """What the uncertainty of estimated covariates adds to the variance of the last coefficient."""
 
 
-@dataclass(frozen=True, eq=False)
-class Tests:
-    """One test per CpG. ``se``, ``t`` and ``p`` are NaN for a CpG that could not be tested.
+def fit_linear(
+    matrix: BlockMatrix,
+    design: Design,
+    label: str = "Fitting",
+    fitter: Fitter = fit_rows,
+    slope_covariance: Floats | None = None,
+) -> LinearFit:
+    """Fit the design to every CpG, each on the samples that it has.
 
-    ``effect``, ``se`` and ``t`` are the last column's. With several tested columns ``p`` comes from ``f``.
+    ``slope_covariance`` is that of :class:`~cytowas.design.model_matrix.Covariates`, for the last covariates.
     """
-
-    effect: Floats
-    se: Floats
-    t: Floats
-    p: Floats
-    n: Integers
-    prior: VariancePrior | None = None
-    df: Floats | None = None
-    f: Floats | None = None
-
-
-def fit_linear(matrix: BlockMatrix, design: Design, label: str = "Fitting", fitter: Fitter = fit_rows) -> LinearFit:
-    """Fit the design to every CpG, each on the samples that it has."""
-    basis, error, tested = design.basis, _link_error_of_coordinates(design), slice(-design.n_tested, None)
+    basis, tested = design.basis, slice(-design.n_tested, None)
+    error = None if slope_covariance is None else _covariance_of_shift(design, slope_covariance)
     to_coefficients = np.linalg.inv(design.triangle[tested, tested]).T
+    patterns = np.unique(design.columns.to_numpy(float)[:, tested], axis=0)
 
     def fit(block: Floats) -> tuple[Any, ...]:
         fits = fitter(block, basis)
@@ -74,36 +64,42 @@ def fit_linear(matrix: BlockMatrix, design: Design, label: str = "Fitting", fitt
         added = np.zeros(len(block)) if error is None else np.vecdot(fits.coordinates @ error, fits.coordinates)
         unscaled_se = to_coefficients[-1, -1] / (fits.last_pivot * unless_lost)
         variance = fits.rss / np.where(fits.df > 0, fits.df, np.nan)
+        coefficients = fits.coordinates[:, tested] @ to_coefficients * unless_lost[:, None]
         return (
-            fits.coordinates[:, tested] @ to_coefficients * unless_lost[:, None],
+            coefficients[:, 0] if design.n_tested == 1 else _fitted_range(coefficients, patterns),
+            coefficients,
             np.vecdot(effects, effects) / design.n_tested * unless_lost,
             unscaled_se,
             variance,
             fits.df,
             fits.n,
-            added + design.excess_variance * variance * unscaled_se**2,
+            added,
         )
 
-    coefficients, *rest = matrix.select_samples(design.samples).stack(fit, label=label)
-    return LinearFit(coefficients[:, -1], coefficients, *rest)
+    return LinearFit(*matrix.select_samples(design.samples).stack(fit, label=label))
 
 
-def moderated_tests(fit: LinearFit, with_link_error: bool = False) -> Tests:
-    """limma's moderated t-test, or its F-test of several columns.
+def variance_prior(fit: LinearFit) -> VariancePrior:
+    """limma's prior for the residual variances.
 
     Unlike limma, this sets aside CpGs with no residual variance, which would distort the prior and
     could only be tested against other CpGs' noise.
     """
     varies = _testable(fit)
-    prior = fit_prior(fit.variance[varies], fit.df[varies])
+    return fit_prior(fit.variance[varies], fit.df[varies])
+
+
+def moderated_tests(fit: LinearFit, prior: VariancePrior | None = None) -> Tests:
+    """limma's moderated t-test, or its F-test of several columns."""
+    varies = _testable(fit)
     variance, df = np.full((2, len(varies)), np.nan)
-    variance[varies], df[varies] = moderate(fit.variance[varies], fit.df[varies], prior)
-    return _tests(fit, variance, df, with_link_error, prior)
+    variance[varies], df[varies] = moderate(fit.variance[varies], fit.df[varies], prior or variance_prior(fit))
+    return _tests(fit, variance, df)
 
 
-def ordinary_tests(fit: LinearFit, with_link_error: bool = False) -> Tests:
+def ordinary_tests(fit: LinearFit) -> Tests:
     """The same tests with each CpG's own variance."""
-    return _tests(fit, np.where(_testable(fit), fit.variance, np.nan), fit.df * 1.0, with_link_error, None)
+    return _tests(fit, np.where(_testable(fit), fit.variance, np.nan), fit.df * 1.0)
 
 
 def _testable(fit: LinearFit) -> np.ndarray:
@@ -113,22 +109,22 @@ def _testable(fit: LinearFit) -> np.ndarray:
     return varies
 
 
-def _tests(fit: LinearFit, variance: Floats, df: Floats, with_link_error: bool, prior: VariancePrior | None) -> Tests:
-    variance = variance + with_link_error * fit.link_variance / fit.unscaled_se**2
-    se, n_tested = fit.unscaled_se * np.sqrt(variance), fit.coefficients.shape[1]
-    t, f = fit.effect / se, fit.mean_square / variance
-
-    def p_values(start: int) -> Floats:
-        rows = slice(start, start + _P_VALUES_PER_PIECE)
-        return two_sided_p(t[rows], df[rows]) if n_tested == 1 else special.fdtrc(n_tested, df[rows], f[rows])
-
-    p = np.concatenate(list(map_in_order(p_values, range(0, len(t), _P_VALUES_PER_PIECE))))
-    return Tests(fit.effect, se, t, p, fit.n, prior, df, f)
+def _tests(fit: LinearFit, variance: Floats, df: Floats) -> Tests:
+    variance, n_tested = variance + fit.covariate_variance / fit.unscaled_se**2, fit.coefficients.shape[1]
+    if n_tested == 1:
+        return t_tests(fit.effect, fit.unscaled_se * np.sqrt(variance), df, fit.n)
+    return f_tests(fit.effect, fit.mean_square / variance, n_tested, df, fit.n)
 
 
-def _link_error_of_coordinates(design: Design) -> Floats | None:
-    """An error in a covariate's slope moves a CpG's effect by that error times its coefficient."""
-    if design.link_error is None:
-        return None
-    to_coefficients = np.linalg.inv(design.triangle)[design.columns.columns.get_indexer(design.link_error.index)]
-    return to_coefficients.T @ design.link_error.to_numpy() @ to_coefficients
+def _covariance_of_shift(design: Design, slope_covariance: Floats) -> Floats:
+    """An error in a covariate's slope on the exposure moves a CpG's effect by that error times its coefficient.
+
+    For a CpG with coordinates c in the design's basis, that shift has the variance c · result · c.
+    """
+    to_coefficients = np.linalg.inv(design.triangle)[: -design.n_tested][-len(slope_covariance) :]
+    return to_coefficients.T @ slope_covariance @ to_coefficients
+
+
+def _fitted_range(coefficients: Floats, patterns: Floats) -> Floats:
+    """The distance between the highest and lowest value that the coefficients give any sample."""
+    return np.ptp(coefficients @ patterns.T, axis=1)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections.auto.adjustment import GAGNON_BARTSCH
@@ -61,7 +60,7 @@ def _ruv4(study: Study, controls: Variation, count: int) -> Covariates:
     values = as_covariates(study, vectors + np.outer(exposure, slopes), "w").values
     influence = solver * (effects - loadings @ slopes) / study.design.triangle[-1, -1]
     error = influence @ influence.T * len(effects) / (len(effects) - count)
-    return Covariates(values, pd.DataFrame(error, values.columns, values.columns) if count else None)
+    return Covariates(values, error if count else None)
 
 
 def _controls(study: Study) -> tuple[Integers, str]:

@@ -76,7 +76,7 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
         linked = _link(space, independent)
     (vectors, _, used, redundancy), loadings, links = space, linked.loadings, linked.links
     if not links:
-        return Factors(Covariates(pd.DataFrame(index=design.samples), None, faint.excess_variance), int(used.sum()))
+        return Factors(Covariates(pd.DataFrame(index=design.samples)), int(used.sum()))
 
     tested = range(design.basis.shape[1])[-design.n_tested :]
     estimates = np.array([link.estimate for link in links])
@@ -93,8 +93,7 @@ def robust_factors(matrix: BlockMatrix, design: Design, n_factors: int | None = 
     error = redundancy * to_slopes.T @ np.mean([link.sampling + link.own_noise for link in links], axis=0) @ to_slopes
     names = [f"factor{i + 1}" for i in range(len(units))]
     values = pd.DataFrame(scores * units, design.samples, names)
-    link_error = pd.DataFrame(error, names, names) if names else None
-    return Factors(Covariates(values, link_error, faint.excess_variance), int(used.sum()))
+    return Factors(Covariates(values, error if names else None), int(used.sum()))
 
 
 def _link(space: ResidualSpace, design: Design) -> _Linked:

@@ -1,0 +1,14 @@
+"""A sample of the CpGs that does not depend on their order."""
+
+import numpy as np
+import pandas as pd
+
+from cytowas.matrix.blocks import BlockMatrix
+
+
+def sample_cpgs(matrix: BlockMatrix, most: int) -> BlockMatrix:
+    """At most this many CpGs, chosen as if at random by a hash of their names."""
+    if len(matrix.cpgs) <= most:
+        return matrix
+    hashes = pd.util.hash_array(matrix.cpgs.to_numpy(), categorize=False)
+    return matrix.select_rows(np.sort(np.argpartition(hashes, most)[:most]))
