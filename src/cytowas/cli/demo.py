@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import typer
+
 from cytowas import defaults
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
 
 def demo(
+    context: typer.Context,
     output: shared.Output = Path("cytowas-demo"),
     report: shared.Report = True,
     seed: shared.Seed = defaults.SEED,
@@ -17,7 +20,7 @@ def demo(
     """Analyse a simulated, confounded blood study, offline."""
     from cytowas.api.demo import demo
 
-    result = demo(seed=seed, threads=threads, memory=memory)
+    result = demo(**shared.arguments(context))
     for model, (true, false, missed) in result.scores.iterrows():
         say(f"{model}: {true:,} true hits, {false:,} false, {missed:,} missed.")
     shared.save(result, output, report)

@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from cytowas import options
+from cytowas.cli.outputs import take_output_folder
 from cytowas.cli.terminal import say
 from cytowas.errors import InputError
 
@@ -33,17 +34,7 @@ class EachOptionOnce(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def _writable(context: typer.Context, folder: Path | None) -> Path | None:
-    if folder is not None:
-        from cytowas.io import as_path
-        from cytowas.io.output import check_folder, check_free
-
-        check_folder(as_path(folder))
-        check_free(as_path(folder), context.command_path.removeprefix(f"{context.find_root().command_path} "))
-    return folder
-
-
-_OUTPUT = typer.Option("--output", "-o", metavar="DIR", callback=_writable, help="The folder to write to.")
+_OUTPUT = typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
 
 Betas = Annotated[
     Path, typer.Argument(metavar="BETAS", help="CpGs × samples: a table, a store, GEO or R data, or sequencing counts.")
@@ -72,7 +63,11 @@ MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing,
 
 
 def arguments(context: typer.Context) -> dict[str, Any]:
-    """A command's arguments as its verb takes them: options shown as ``NAME=VALUE`` become mappings."""
+    """A command's arguments as its verb takes them: options shown as ``NAME=VALUE`` become mappings.
+
+    Its output folder is checked and taken first.
+    """
+    take_output_folder(context)
     pairs = {each.name: f"{each.opts[0]} {each.metavar}" for each in context.command.params if "=" in str(each.metavar)}
     return {
         name: _as_mapping(value, *pairs[name].split()) if name in pairs else value
