@@ -68,7 +68,7 @@ def test_an_honest_cohort_is_pooled(three, options, with_n):
 def test_another_scale_or_sign_stops_the_run_until_it_is_mended(three, factor, message, n):
     honest = cohort(4, n)
     cohorts = {"d": times(honest, factor), **three}
-    with pytest.raises(InputError, match=f"of d .*{message}.*--rescale d=.*--trust d\\."):
+    with pytest.raises(InputError, match=f"of d .*{message}.*rescale=.*name d with trust="):
         cytowas.meta(cohorts)
     mended = cytowas.meta(cohorts, rescale={"d": f"1/{factor}"}).results
     pd.testing.assert_frame_equal(mended, cytowas.meta({"d": honest, **three}).results)
@@ -105,7 +105,7 @@ def test_mistakes_are_explained(three):
         (d, {"rescale": {"e": 2}}, "No cohort is called e"),
         (d, {"rescale": {"d": 0}}, "other than 0"),
         (d, {"names": "x,y"}, "Give 4 different names"),
-        (d, {"min_studies": 5}, "Lower --min-studies"),
+        (d, {"min_studies": 5}, "No CpG has results from 5 cohorts"),
         (d[d["p"] < 0.2], {"empirical_null": True}, "d sent fewer, or only the strongest"),
     ):
         with pytest.raises(InputError, match=message):

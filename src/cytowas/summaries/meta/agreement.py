@@ -100,8 +100,8 @@ def compare_scales(cohorts: Cohorts, n: Floats, sample: slice) -> tuple[Floats, 
         if rescaled or (factor >= (_OTHER_UNITS if n_known else _NEVER_HONEST) and not same_scale):
             text += (
                 f"{', and its effects differ likewise' if rescaled else ''}, so it seems to be on another scale. For "
-                f"percentages or other units of the exposure, pass the exact factor, as in --rescale "
-                f"{name}={1 / ratios[row]:.1g}. M-values and beta values cannot be converted: ask for a new analysis."
+                f"percentages or other units of the exposure, give {name} the exact factor (near "
+                f"{1 / ratios[row]:.3g}) with --rescale. M-values cannot be converted: ask for a new analysis."
             )
             findings.append(Finding(name, text, stops=True))
         elif n_known:
@@ -134,8 +134,8 @@ def compare_signs(cohorts: Cohorts) -> tuple[Floats, list[Finding]]:
             stops = slope.value < max(-_CLEAR * slope.widest_se, slope.shared - _CLEAR * slope.se)
             text = (
                 f"The effects of {name} are opposite to those of {others} at the strongest CpGs, so one side "
-                f"{'has' if stops else 'may have'} its sign reversed. Check which group is the baseline; --rescale "
-                f"{name}=-1 reverses it."
+                f"{'has' if stops else 'may have'} its sign reversed. Check which group is the baseline; to "
+                f"reverse {name}, give it the factor -1 with --rescale."
             )
             findings.append(Finding(name, text, stops))
     # No pooled z can exceed the root of its cohorts' summed squares, so the other CpGs hold no hit.

@@ -132,7 +132,7 @@ def _with_enough(cohorts: Cohorts, min_studies: int) -> Cohorts:
     kept = (~np.isnan(cohorts.estimates.se)).sum(axis=0) >= min_studies
     journal.count("cpgs_in_too_few_studies", (~kept).sum())
     if not kept.any():
-        raise InputError(f"No CpG has results from {min_studies} cohorts. Lower --min-studies.")
+        raise InputError(f"No CpG has results from {min_studies} cohorts. Pass --min-studies 1 to keep them all.")
     if kept.all():
         return cohorts
     estimates = cohorts.estimates.of(cpgs=kept)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from cytowas import journal
-from cytowas.errors import InputError
+from cytowas.errors import InputError, listing
 from cytowas.inference.empirical_null import null_of_scores
 from cytowas.numerics import Floats
 from cytowas.numerics.significance import inflation
@@ -65,7 +65,7 @@ def _report(findings: list[Finding], trusted: Collection[str]) -> None:
     if faults := [finding for finding in findings if finding.stops and finding.cohort not in trusted]:
         raise InputError(
             " ".join(fault.text for fault in faults)
-            + f" To pool the results as they are, pass --trust {','.join(fault.cohort for fault in faults)}."
+            + f" To pool the results as they are, name {listing({f.cohort: 0 for f in faults}, 99)} with --trust."
         )
     for finding in findings:
         journal.warn(finding.text)
@@ -76,7 +76,7 @@ def _mismatches(shares: pd.Series) -> Iterator[Finding]:
         text = (
             f"In {name}, p disagrees with effect / se at {share:.0%} of CpGs. Check that se is the effect's standard "
             "error, that both have enough digits, that a ratio is given as its logarithm, and that p is not adjusted; "
-            "--column names other columns."
+            "other columns can be named with --column."
         )
         yield Finding(name, text, stops=share > 0.5)
 
