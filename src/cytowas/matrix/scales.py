@@ -12,7 +12,7 @@ from cytowas.numerics import Floats
 from cytowas.options import Scale, Values
 
 # Batch correction and regression-based panels leave some values a little outside the nominal range.
-_ALLOWED = {"beta": (-0.25, 1.25), "percent": (-2.0, 125.0), "m": (-60.0, 60.0)}
+ALLOWED = {"beta": (-0.25, 1.25), "percent": (-2.0, 125.0), "m": (-60.0, 60.0)}
 _NAMES = {"beta": "beta values", "percent": "percentages", "m": "M-values"}
 _CLIP = 1e-3
 _GLANCE_VALUES = 2**16
@@ -74,17 +74,22 @@ def beta_to_m(block: Floats) -> Floats:
 def _check(block: Floats, scale: Values, name: str, has_option: bool, typical: bool = False) -> Floats:
     """Pass the block through. A ``typical`` one must also fill its scale, which betas read as M do not."""
     low, high = (np.fmin.reduce(block, axis=None, initial=np.inf), np.fmax.reduce(block, axis=None, initial=-np.inf))
-    allowed = _ALLOWED[scale][0] <= low and high <= _ALLOWED[scale][1]
-    if allowed and not (typical and scale != "beta" and 0 <= low < high <= 1):
+    allowed = ALLOWED[scale][0] <= low and high <= ALLOWED[scale][1]
+    centred = -0.5 <= low < 0 and low < high <= 0.5
+    if allowed and not (typical and scale != "beta" and (0 <= low < high <= 1 or centred)):
         return block
 
     seen = block[~np.isnan(block)]
     found = f"{name} has values from {low:.4g} to {high:.4g}"
-    fitting = {key: np.mean((seen >= a) & (seen <= b)) for key, (a, b) in _ALLOWED.items()}
+    fitting = {key: np.mean((seen >= a) & (seen <= b)) for key, (a, b) in ALLOWED.items()}
     if np.isinf(seen).any():
         raise InputError(f"{found}. Infinite M-values come from betas of 0 or 1: give the betas, or write NA.")
+    if low >= -1 and high <= 1 and np.mean(seen < 0) > 0.1:
+        kind = "centred beta values: add 0.5 back" if centred else "differences or residuals: give the beta values"
+        means = "" if has_option else " Regression coefficients cannot serve as means."
+        raise InputError(f"{found}, whereas M-values span several units. They look like {kind}.{means}")
     if not allowed and fitting[scale] > 0.9:
-        strays = seen[(seen < _ALLOWED[scale][0]) | (seen > _ALLOWED[scale][1])]
+        strays = seen[(seen < ALLOWED[scale][0]) | (seen > ALLOWED[scale][1])]
         if scale == "beta" or len(strays) < 0.01 * len(seen) or np.ptp(strays) == 0:
             raise InputError(
                 f"{found}, though most are {_NAMES[scale]}. If {strays[0]:g} marks a missing value, write NA."

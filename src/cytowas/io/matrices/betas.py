@@ -18,20 +18,24 @@ from cytowas.io.annotation.cpg_ids import base_names, look_like_cpgs
 from cytowas.io.annotation.positions import rows_for
 from cytowas.io.annotation.sources import load_annotation
 from cytowas.io.matrices.anndata_files import is_anndata, read_anndata
-from cytowas.io.matrices.columns import Columns, check_sample_names
+from cytowas.io.matrices.columns import Columns, check_cpg_names, check_sample_names, only_beta_column
+from cytowas.io.matrices.companions import samples_only
 from cytowas.io.matrices.frames import read_frame, read_parquet
 from cytowas.io.matrices.geo import read_signals, series_sheet
+from cytowas.io.matrices.headers import with_one_header
 from cytowas.io.matrices.r_files import R_ENDINGS, read_r_table
+from cytowas.io.matrices.sample_files import read_sample_files, sample_name
 from cytowas.io.matrices.store import is_store, read_store
 from cytowas.io.matrices.text_body import Chunk, RowFilter, read_text
 from cytowas.io.output import unguarded
 from cytowas.io.sequencing.files import count_files
 from cytowas.io.sequencing.merging import read_sequencing
 from cytowas.io.sheets.tables import PARQUET_ENDINGS, existing_file
+from cytowas.io.sheets.value_labels import LABELLED_FORMATS, read_labelled
 from cytowas.io.text.delimited import open_table
 from cytowas.io.text.excel import EXCEL_ENDINGS, excel_as_text
-from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.resources import current, require_memory
+from cytowas.matrix.blocks import BlockMatrix, Rows
+from cytowas.matrix.resources import current
 from cytowas.matrix.scales import on_scale, with_scale_check
 from cytowas.matrix.spool import Spool
 from cytowas.numerics import Flags
@@ -39,8 +43,6 @@ from cytowas.options import Values, check_choice, check_count
 
 _EXAMPLE_ROWS = 5
 _SUMMARY_ROW = r"(?i)((grand )?totals?|sum|mean|average|median):?"
-# Memory per byte of a compressed file that is read whole: its values as read, as parsed and as converted.
-_UNPACKED = 8
 
 
 def read_betas(
@@ -57,7 +59,8 @@ def read_betas(
     Parameters
     ----------
     source : a data frame or an AnnData; or the path of a store, delimited text (compressed too), a GEO series
-        matrix or signal table, Parquet, R data, Excel, ``.h5ad``, or a sequencing file or a folder of them
+        matrix or signal table, Parquet, R data, Excel, ``.h5ad``, a sequencing file, or a folder with a file for
+        each sample
     values : the scale that the user stated; ``None`` for an input that must hold beta values. A store and
         sequencing files know their own.
     only : base names of the CpGs that are needed. Other rows may be skipped.
@@ -113,14 +116,16 @@ def _open(
     if is_anndata(source) or (path and path.exists() and path.suffix.lower() in (".h5ad", ".zarr")):
         return read_anndata(path or source, name, values or "beta")
     if isinstance(source, pd.DataFrame):
-        return _assemble(*read_frame(source, name), name, values, in_memory=True)
+        return _assemble(*read_frame(source, name), name, values, in_memory=True, may_be_numbered=True)
     if path and path.is_dir():
+        if matrix := read_sample_files(path, lambda file: _read_file(file, only, values)):
+            return matrix
         inner = path / "betas.zarr"
         remedy = f"Did you mean {inner}?" if is_store(inner) else "IDATs need preprocess first."
         raise InputError(
-            f"{path} is not a file, a store, or a folder of .cov or .bed files; it was given as {role}. {remedy}"
+            f"{path} is not a file, a store, or a folder with a file for each sample; it was given as {role}. {remedy}"
         )
-    return _read_file(existing_file(source, role), None if only is None else _row_filter(only), values)
+    return _read_file(existing_file(source, role), only, values)
 
 
 def _on_own_scale(matrix: BlockMatrix, values: Values | None, name: str) -> BlockMatrix:
@@ -129,21 +134,27 @@ def _on_own_scale(matrix: BlockMatrix, values: Values | None, name: str) -> Bloc
     return matrix if values else on_scale(matrix, "beta")
 
 
-def _read_file(path: Path, keep: RowFilter | None, values: Values | None) -> BlockMatrix:
-    ending, name = path.suffix.lower(), str(path)
+def _read_file(path: Path, only: pd.Index | None, values: Values | None) -> BlockMatrix:
+    ending, name, keep = path.suffix.lower(), str(path), None if only is None else _row_filter(only)
     if ending in PARQUET_ENDINGS:
         columns, chunks = read_parquet(path)
         return _assemble(columns, chunks if columns.samples_in_rows else _filter(chunks, keep), name, values)
-    if ending in (*R_ENDINGS, *EXCEL_ENDINGS):
-        require_memory(_UNPACKED * path.stat().st_size, f"Reading {name}, a format that is read whole,")
     if ending in R_ENDINGS:
         return _assemble(*read_frame(read_r_table(path, of_cpgs=True), name), name, values, in_memory=True)
     if ending in EXCEL_ENDINGS:
         with excel_as_text(path) as text:
-            return _read_file(text, keep, values)
-    sheet = series_sheet(path)
+            return _read_text(text, path, keep, values)
+    if ending in LABELLED_FORMATS:
+        return _assemble(*read_frame(read_labelled(path), name), name, values, in_memory=True)
+    return _read_text(path, path, keep, values)
+
+
+def _read_text(text: Path, path: Path, keep: RowFilter | None, values: Values | None) -> BlockMatrix:
+    """``path`` is the user's file, of which ``text`` may be a copy."""
+    sheet, name = series_sheet(text), str(path)
     try:
-        with open_table(path, streamed=True) as table:
+        with open_table(text, streamed=True) as opened:
+            table = with_one_header(replace(opened, path=path))
             matrix = _assemble(*(read_signals(table, keep) or read_text(table, keep)), name, values)
     except InputError as error:
         if sheet is None or "no rows of data" not in str(error):
@@ -152,6 +163,8 @@ def _read_file(path: Path, keep: RowFilter | None, values: Values | None) -> Blo
             f"{path} has the phenotypes of a GEO series but no values. Get those from the series' supplementary "
             "files, and pass this file as --samples."
         ) from error
+    if len(matrix.samples) == 1 and only_beta_column(matrix.samples) is not None:
+        matrix = replace(matrix, samples=pd.Index([sample_name(path)], name="sample"))
     return replace(matrix, sheet=None if sheet is None else sheet.rename_axis("sample"))
 
 
@@ -174,7 +187,12 @@ def _filter(chunks: Iterable[Chunk], keep: RowFilter | None) -> Iterable[Chunk]:
 
 
 def _assemble(
-    columns: Columns, chunks: Iterable[Chunk], name: str, values: Values | None, in_memory: bool = False
+    columns: Columns,
+    chunks: Iterable[Chunk],
+    name: str,
+    values: Values | None,
+    in_memory: bool = False,
+    may_be_numbered: bool = False,
 ) -> BlockMatrix:
     spool = Spool(len(columns.values), np.inf if in_memory else None)
     parts = []
@@ -192,7 +210,12 @@ def _assemble(
     if (unnamed := np.flatnonzero(row_names == "")).size:
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"
         raise InputError(f"{name} has a row with values but no ID: {after}. Name it or delete it.")
+    rows: Rows = spool
     if columns.samples_in_rows:
-        turned = spool[:].T if in_memory else spool.turned()
-        return BlockMatrix(column_names.rename("cpg"), unguarded(row_names).rename("sample"), turned, values or "beta")
-    return BlockMatrix(row_names.rename("cpg"), unguarded(column_names).rename("sample"), spool, values or "beta")
+        cpgs, samples, rows = column_names, row_names, spool[:].T if in_memory else spool.turned()
+    else:
+        cpgs, samples = row_names, column_names
+        check_cpg_names(cpgs, len(samples), name, may_be_numbered)
+    return samples_only(
+        BlockMatrix(cpgs.rename("cpg"), unguarded(samples).rename("sample"), rows, values or "beta"), name
+    )

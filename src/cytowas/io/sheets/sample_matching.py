@@ -50,12 +50,15 @@ class _Candidate:
         return bool(self.ids[self.pairing.positions >= 0].str.fullmatch(_NUMBER).all())
 
     @property
+    def in_row_order(self) -> bool:
+        numbers = pd.to_numeric(self.ids, errors="coerce")
+        return bool(numbers[0] <= 2 and (np.diff(numbers) == 1).all())
+
+    @property
     def counts_rows(self) -> bool:
         """Whether it is the row numbers that R, pandas or a person added."""
-        if self.rank or not self.ids.str.fullmatch(_NUMBER).all():
-            return False
-        numbers = pd.to_numeric(self.ids, errors="coerce")
-        return bool(re.fullmatch(ROW_NUMBERS, self.name) or (numbers[0] <= 2 and (np.diff(numbers) == 1).all()))
+        unnamed = re.fullmatch(ROW_NUMBERS, self.name) and self.ids.str.fullmatch(_NUMBER).all()
+        return not self.rank and bool(unnamed or self.in_row_order)
 
 
 def read_samples(source: Source, samples: pd.Index, role: str = "the sample sheet") -> pd.DataFrame:
@@ -176,6 +179,8 @@ def _is_rival(other: _Candidate, best: _Candidate) -> bool:
     if best.numeric and (other.rank >= best.rank or (other.rank and other.distinct)):
         # However few it matches, unless it is plainly a variable with a few levels.
         return other.rank > best.rank or other.distinct or other.ids.nunique() > max(len(other.ids) / 3, 2)
+    if best.rank > other.rank and (ours >= 0).all() and (best.rank == 2 or not best.in_row_order):
+        return other.found == best.found
     return 2 * other.found > best.found and (other.distinct or other.rank > best.rank)
 
 

@@ -17,13 +17,17 @@ from cytowas.io.matrices.geo import series_sheet
 from cytowas.io.matrices.r_files import R_ENDINGS, read_r_table
 from cytowas.io.matrices.store import is_store, read_store
 from cytowas.io.output import unguarded
+from cytowas.io.sheets.value_labels import LABELLED_FORMATS, read_labelled
 from cytowas.io.text.delimited import MISSING, THOUSANDS, is_number, open_table, plain
 from cytowas.io.text.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.io.text.lines import LARGEST_TABLE
+from cytowas.matrix.resources import require_memory
 from cytowas.numerics import Integers
 
 # A sheet may have some CpGs or genotypes among its covariates.
 _FEW_CPGS = 500
+# What turning the cells that were read into a data frame takes, and how often that is checked.
+_BYTES_PER_CELL, _CHECKED_CELLS = 80, 2**18
 
 
 def existing_file(source: object, role: str) -> Path:
@@ -39,7 +43,7 @@ def existing_file(source: object, role: str) -> Path:
 def read_table(source: Source, role: str) -> pd.DataFrame:
     """A table with a plain row index and unique column names. A data frame's own index becomes a column.
 
-    A file may be text, Parquet, Excel or R data; a store or a GEO series matrix gives its sample sheet.
+    A file may be text, Parquet, Excel, R data, SPSS, Stata or SAS; a store or a GEO series matrix gives its sheet.
     """
     if isinstance(source, pd.DataFrame):
         frame = source
@@ -106,7 +110,11 @@ def _read_text(path: Path) -> pd.DataFrame:
         padding = table.delimiter * len(table.names)
         names = pd.Index(table.names, dtype=str)
         kept = _not_cpgs(names)
-        rows = [np.array(table.cells(line.rstrip("\n") + padding), dtype=object)[kept] for line in table.lines]
+        rows = []
+        for number, line in enumerate(table.lines, 1):
+            rows.append(np.array(table.cells(line.rstrip("\n") + padding), dtype=object)[kept])
+            if number % (_CHECKED_CELLS // (len(kept) + 1) + 1) == 0:
+                require_memory(_BYTES_PER_CELL * number * len(kept), f"Reading {path} as a table of text")
     frame = pd.DataFrame(np.array(rows), columns=names[kept], dtype=str)
     frame = frame.loc[:, (frame.columns != "") | (frame != "").any().to_numpy()]
     if any("'" in cell for row in rows for cell in row):
@@ -145,5 +153,6 @@ PARQUET_ENDINGS = (".parquet", ".pq")
 _READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
     **dict.fromkeys(PARQUET_ENDINGS, _read_parquet),
     **dict.fromkeys(EXCEL_ENDINGS, _read_excel),
+    **dict.fromkeys(LABELLED_FORMATS, read_labelled),
     **dict.fromkeys(R_ENDINGS, partial(read_r_table, of_cpgs=False)),
 }

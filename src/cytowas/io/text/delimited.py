@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import accumulate, chain, dropwhile, islice, takewhile
 from pathlib import Path
 
 from cytowas.errors import InputError
@@ -21,6 +21,9 @@ THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+]?[iI]nf")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t] *)"(?:[^"]|"")*+\Z')
+# Illumina's sample sheets and GenomeStudio's reports are in sections, each under a line such as [Data].
+_SECTION = re.compile(r'"?\[([^\]]+)\]"?[,;\t ]*\n?')
+_WANTED_SECTION = re.compile(r"(?i)(\w+_)?data|sample methylation profile")
 _MOST_LINES_IN_CELL = 1000
 _HEAD_LINES, _HEAD_COLUMNS = 60, 200
 _HEAD_CHARACTERS = 2**19
@@ -39,7 +42,7 @@ class TextTable:
 
     def cells(self, line: str) -> list[str]:
         """One line's cells. Refuses a line that does not fit the header."""
-        cells = _split(line, self.delimiter)
+        cells = split(line, self.delimiter)
         if len(cells) < len(self.names) or any(cells[len(self.names) :]):
             raise InputError(
                 f"{self.path}: the row starting {line[:40].strip()!r} has {len(cells):,} cells, but the header "
@@ -63,7 +66,7 @@ def open_table(path: Path, streamed: bool = False) -> Iterator[TextTable]:
     """Open plain or compressed text, skipping titles, comments and empty rows."""
     try:
         with open_lines(path, streamed) as lines:
-            yield _lay_out(path, rows_of(lines, path))
+            yield _lay_out(path, _main_section(rows_of(lines, path), path, streamed))
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from error
 
@@ -78,6 +81,30 @@ def rows_of(lines: Iterator[str], path: Path) -> Iterator[str]:
         yield line
 
 
+def _main_section(lines: Iterator[str], path: Path, streamed: bool) -> Iterator[str]:
+    """Of a file in sections, the lines of the samples' table, or else of the first section after the header."""
+    first = _first_lines(lines)
+    lines = chain(first, lines)
+    titles = [match[1] for match in map(_SECTION.fullmatch, first) if match]
+    if not any(map(_WANTED_SECTION.fullmatch, titles)):
+        if not (first and _SECTION.fullmatch(first[0]) and len(titles) > 1):
+            return lines
+        with open_lines(path, streamed) as again:
+            titles = [match[1] for match in map(_SECTION.fullmatch, again) if match]
+    title = next(filter(_WANTED_SECTION.fullmatch, titles), None) or titles[1]
+    body = dropwhile(lambda line: not ((match := _SECTION.fullmatch(line)) and match[1] == title), lines)
+    return takewhile(lambda line: not _SECTION.fullmatch(line), islice(body, 1, None))
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    first: list[str] = []
+    for line in islice(lines, _HEAD_LINES):
+        first.append(line)
+        if len(first) > 5 and sum(map(len, first)) > _HEAD_CHARACTERS:
+            break
+    return first
+
+
 def _until_closed(first: str, lines: Iterable[str], path: Path) -> Iterator[str]:
     yield first
     for line in islice(lines, _MOST_LINES_IN_CELL):
@@ -89,27 +116,22 @@ def _until_closed(first: str, lines: Iterable[str], path: Path) -> Iterator[str]
     )
 
 
-def _split(line: str, delimiter: str) -> list[str]:
+def split(line: str, delimiter: str) -> list[str]:
+    """A line's cells, unquoted and trimmed."""
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
 def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
-    first: list[str] = []
-    for line in islice(lines, _HEAD_LINES):
-        first.append(line)
-        if len(first) > 5 and sum(map(len, first)) > _HEAD_CHARACTERS:
-            break
-    # An Illumina sample sheet has a block of settings before its table.
-    first = first[max((i + 1 for i, line in enumerate(first) if line.lower().startswith("[data]")), default=0) :]
+    first = _first_lines(lines)
     if any("\0" in line for line in first):
         raise InputError(f"{path} is not a text table. Save it as CSV.")
     if len(first) < 2:
         raise InputError(f"{path} has no rows of data under a header.")
 
-    delimiter = _find_delimiter(first)
+    delimiter = find_delimiter(first)
     if any(line.count(delimiter) >= MOST_COLUMNS for line in first):
         raise InputError(f"{path} has over {MOST_COLUMNS:,} columns, which is the limit. Put the CpGs in rows.")
-    rows = [_split(line, delimiter) for line in first]
+    rows = [split(line, delimiter) for line in first]
     start, names = _find_header(rows, quoted=first[0].startswith('"'))
     head = [row for row in rows[start:] if len(row) >= len(names)]
     if not rows[start:]:
@@ -118,7 +140,7 @@ def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
     return TextTable(path, delimiter, decimal, names, head, chain(first[start:], lines))
 
 
-def _find_delimiter(lines: list[str]) -> str:
+def find_delimiter(lines: list[str]) -> str:
     """The delimiter that splits most lines evenly, the header too.
 
     Commas may be decimal marks, semicolons may list genes and spaces may be part of names.
@@ -148,6 +170,11 @@ def _find_header(rows: list[list[str]], quoted: bool) -> tuple[int, list[str]]:
     if len(rows) > at + 2 and "" in rows[at][1:] and all(rows[at + 1][1:]):
         names, values = ([is_number(cell) for cell in row[1:]] for row in rows[at + 1 : at + 3])
         at += any(values) and not any(names)
+    # The names under such a row may repeat, as "beta" and "p" do under each sample.
+    if at and len(rows[at - 1]) == len(rows[at]) >= len(set(rows[at])) + 2 and sum(map(bool, rows[at - 1])) > 1:
+        groups: Iterator[str] = accumulate(rows[at - 1], lambda last, cell: cell or last)
+        if not any(map(is_number, rows[at])):
+            return at + 1, [".".join(filter(None, pair)) for pair in zip(groups, rows[at], strict=True)]
     kinds = [[is_number(cell) for cell in row[1:_HEAD_COLUMNS]] for row in rows[at : at + 2]]
     is_data = kinds[0] == kinds[-1] and (width > 2 or any(kinds[0]) or quoted)
     if at and len(rows[at - 1]) == width - 1 and is_data:

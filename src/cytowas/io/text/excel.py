@@ -11,8 +11,11 @@ from pathlib import Path
 from cytowas import journal
 from cytowas.errors import InputError, listing
 from cytowas.io.text.lines import check_unpacked
+from cytowas.matrix.resources import require_memory
 
 EXCEL_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# A cell takes about 100 bytes while it is read, and in the unpacked file at least 20 as XML or 8 in binary.
+_COPIES_OF_XML, _COPIES_OF_BINARY = 5, 12
 
 
 @contextmanager
@@ -21,9 +24,12 @@ def excel_as_text(path: Path) -> Iterator[Path]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        size = path.stat().st_size
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+                check_unpacked(path, size := sum(member.file_size for member in archive.infolist()))
+        copies = _COPIES_OF_BINARY if path.suffix.lower() in (".xls", ".xlsb") else _COPIES_OF_XML
+        require_memory(copies * size, f"Reading {path}, a format that is read whole,")
         with CalamineWorkbook.from_path(path) as workbook, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
             names = workbook.sheet_names

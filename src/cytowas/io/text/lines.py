@@ -6,6 +6,7 @@ import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +22,8 @@ LARGEST_TABLE = 2**30
 """Characters in a file that is read whole: a sheet, a list or gene sets. Matrices are streamed."""
 # Methylation values pack to a quarter of their size, and a matrix that is nearly all missing to a thirtieth.
 _MOST_UNPACKING, _ANY_UNPACKING = 200, 2**26
+_USUAL_UNPACKING, _LINE_COST = 10, 40
+"""The second is how many characters take as long to read as one more line."""
 # In order of trust: almost any bytes pass as Windows-1252.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_BYTES = 2**16
@@ -67,14 +70,16 @@ def unpacked_pieces(path: Path, size: int) -> Iterator[bytes]:
 
 
 def _within_limits(stream: IO[str], path: Path, streamed: bool) -> Iterator[str]:
-    characters, next_check, stored = 0, 0, path.stat().st_size
-    while line := stream.readline(LONGEST_LINE):
+    characters, next_check, stored, measured = 0, 0, path.stat().st_size, False
+    for number, line in enumerate(iter(partial(stream.readline, LONGEST_LINE), "")):
         if len(line) >= LONGEST_LINE:
             raise InputError(f"{path} has a line of over {LONGEST_LINE:,} characters, which is the limit.")
         characters += len(line)
         if characters > next_check:
             next_check = characters + 2**20
-            check_unpacked(path, characters)
+            # Lines are slow to reach the limit, so a file that packs unusually well is measured at once, in bulk.
+            if not measured and characters + _LINE_COST * number > _USUAL_UNPACKING * stored:
+                measured = all(unpacked_pieces(path, 2**20))
             if not streamed and max(characters, stored) > LARGEST_TABLE:
                 raise InputError(
                     f"{path} has over {LARGEST_TABLE:,} characters, which is the limit for anything but a matrix of "
