@@ -83,7 +83,7 @@ def test_other_measures_of_each_sample_are_left_out():
             "B": RNG.normal(-4, 1, 40),
         },
         {"Mean Tumour": BETAS.mean(axis=1), "SD": BETAS.std(axis=1), "delta": BETAS["S1"] - BETAS["S2"]},
-        {"sig": RNG.random(40), "Bonferroni": RNG.random(40) / 1e5},
+        {"sig": RNG.random(40), "limma": RNG.random(40) ** 8},
     ],
 )
 def test_statistics_are_left_out_and_named(columns):
@@ -99,7 +99,7 @@ def test_statistics_are_left_out_and_named(columns):
         BETAS.set_axis(["alpha", "beta", "delta", "acinar"], axis=1),
         BETAS.set_axis(["H1_alpha", "H1_beta", "H2_alpha", "H2_beta"], axis=1),
         BETAS.set_axis(["S1", "S1_p", "SD_1", "diff_2"], axis=1),
-        BETAS.assign(unmethylated=0.005, S5=RNG.random(40)),
+        BETAS.assign(unmethylated=0.005, sperm=RNG.random(40)),
         interleaved(BETAS, BETAS.add_suffix("_b")).mul(np.arange(40) < 8, axis=0),
     ],
 )

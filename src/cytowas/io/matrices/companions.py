@@ -27,10 +27,15 @@ _GLANCE_VALUES, _FEWEST_ROWS = 2**17, 200
 _MOSTLY_ZERO, _CONTRAST = 0.7, 0.5
 # Samples of any two tissues correlate by over 0.6 across an array, and samples of one tissue by over 0.9.
 _UNRELATED, _ALIKE = 0.4, 0.9
+_BELOW_ANY_BETA = 1e-5
+"""Signals end at about 60,000, so a smaller positive value is no ratio of them."""
 _SUMMARY = re.compile(
     r"(\D* )?(mean|average|avg|ave ?expr|median|st ?dev|variance|fdr|log ?(2 )?fc|q ?val(ue)?)( \D*)?"
 )
-_STATISTIC = re.compile(r"(\D* )?(diff\w*|delta|sd|se|var|range|iqr|min|max|stat\w*|effect|coef\w*|padj|[fpqz])( \D*)?")
+_STATISTIC = re.compile(
+    r"(\D* )?(diff\w*|delta|sd|se|var|range|iqr|min|max|stat\w*|effect|coef\w*|p?adj\w*|sig\w*|prob\w*|pr|bh|bonf\w*"
+    r"|[fpqz])( \D*)?"
+)
 _CONTROL = re.compile(r"(?i)meth|control|ctrl|blank|water|ntc|neg|pos|wga|dko")
 # The part of a name that may stand for the sample: all of it, or all but a word such as "beta" at either end.
 _STEMS = ("^$", BETA_LABEL, r"[ ._:-]+[^ ._:-]+$", r"^[^ ._:-]+[ ._:-]+")
@@ -144,8 +149,11 @@ def _statistics(names: pd.Index, values: Floats, of_betas: bool, source: str) ->
     zeros, negative = _share((values >= 0) & (values <= DETECTION_P), values), _share(values < 0, values)
     unlike = off_scale | (zeros > np.median(zeros[ordinary]) + _CONTRAST)
     unlike |= (negative > 0.25) & (negative[ordinary].max() < 0.05)
-    if ((statistic | odd) & ~unlike).any():
-        unlike |= _unrelated(values, ordinary)
+    tiny = _share((values > 0) & (values < _BELOW_ANY_BETA), values)
+    unlike |= (tiny > 0.02) & (tiny[ordinary].max() == 0)
+    # A sample of another tissue is unrelated to the rest too, so this needs the name of a statistic.
+    if (statistic & ~unlike).any():
+        unlike |= statistic & _unrelated(values, ordinary)
     found = summary | ((statistic | odd) & unlike)
 
     def ranges(flags: Flags) -> str:
