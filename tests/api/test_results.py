@@ -106,6 +106,14 @@ def test_several_tests_are_joint(study):
     assert "f" in listed.results
 
 
+def test_the_files_behind_a_result_that_is_an_input_are_recorded(study, tmp_path):
+    study.betas.to_csv(tmp_path / "betas.csv")
+    result = cytowas.ewas(
+        study.betas, study.samples, MODEL, fractions=cytowas.deconvolve(tmp_path / "betas.csv"), **QUICK
+    )
+    assert result.run.inputs == {"fractions betas": str(tmp_path / "betas.csv")}
+
+
 def test_files_in_lists_and_mappings_are_recorded(study, tmp_path):
     means = cytowas.load_panel("blood6-450k").means
     first, second = means.columns[:2]

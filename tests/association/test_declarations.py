@@ -68,7 +68,7 @@ def test_a_correction_in_one_new_file_is_offered_and_refuses_what_it_does_not_de
     assert refusals == ["Error: --robust", "Error: --panel", "Error: The setting iterations"]
 
 
-@pytest.mark.parametrize("correct", ["sva-two-step", "smartsva", "ruv", "refactor", "reffree-ewas"])
+@pytest.mark.parametrize("correct", ["sva-two-step", "smartsva", "ruv", "refactor", "reffree-ewas", "ewasher"])
 def test_fractions_beside_a_factor_method_equal_fractions_in_the_formula(study, correct):
     fractions = study.fractions.drop(study.fractions.index[3])
     others = fractions.drop(columns=fractions.mean().idxmax())

@@ -1,5 +1,6 @@
 """``cytowas.combat``."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -78,7 +79,7 @@ def combat(
     *,
     batch: str,
     model: str | None = None,
-    test: str | None = None,
+    test: str | Sequence[str] | None = None,
     prior: Prior = defaults.COMBAT_PRIOR,
     mean_only: bool = False,
     values: Values = defaults.VALUES,
@@ -123,6 +124,7 @@ def combat(
     """
     check_choice("prior", prior, Prior)
     check_choice("scale", scale, Scale)
+    test = test if test is None or isinstance(test, str) else ", ".join(test)
     if test is not None and model is None:
         raise InputError(f"--test names a term of --model. To keep its variation, pass --model '~ {test}'.")
     matrix = read_betas(betas, values=values)

@@ -144,9 +144,10 @@ def _snapshot(betas: Any) -> Any:
 
 
 def _files(arguments: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
-    """The files among the arguments, and among the items of their lists and mappings."""
+    """The files among the arguments, in their lists and mappings, and behind the results among them."""
     files: dict[str, str] = {}
-    for name, value in arguments.items():
+    for name, given in arguments.items():
+        value = given.run.inputs if isinstance(given, Result) else given
         if isinstance(value, Mapping | list | tuple) and len(value) <= _MOST_FILES:
             items = value if isinstance(value, Mapping) else dict(enumerate(value, 1))
             files |= _files(items, f"{prefix}{name} ")
