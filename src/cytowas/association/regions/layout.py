@@ -1,6 +1,6 @@
 """CpGs in the order of the genome, and reading a matrix in that order within the run's memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -12,7 +12,7 @@ from cytowas.io.annotation.genome import loci
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import spare_memory
-from cytowas.numerics import Flags, Floats, Integers
+from cytowas.numerics import Flags, Integers
 from cytowas.progress import track
 
 R = TypeVar("R")
@@ -22,7 +22,7 @@ MAX_GAP = 500
 
 _CHUNK_VALUES, _CHUNK_ROWS = 2**19, (128, 1024)
 # An array's probes are not stored in genome order, so each batch visits the whole file: few large ones are quickest.
-_BATCH_BYTES = 2**28
+_BATCH_BYTES = 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,36 +71,27 @@ class Layout:
 
 
 def map_chunks(
-    function: Callable[..., R],
+    function: Callable[[int, Any], R],
     matrix: BlockMatrix,
     layout: Layout,
     chunks: Sequence[range],
-    prepare: Callable[[Floats], tuple[Any, ...]],
-    label: str = "",
-) -> Iterator[R]:
-    """``function(number, *arrays)`` for each chunk, with the arrays that ``prepare`` makes of its rows in genome order.
-
-    ``prepare`` must treat each row on its own.
-    """
+    dtype: type[np.floating],
+    label: str,
+) -> Iterable[R]:
+    """``function(number, values)`` for each chunk in turn, with its rows in genome order. It must not change them."""
 
     def results() -> Iterator[R]:
-        blank = prepare(matrix.read(layout.rows[:1]))
-        room = np.clip(spare_memory() / 3, 1, _BATCH_BYTES) / sum(array.nbytes for array in blank)
-        at_once = max(int(room / max(map(len, chunks))), 1)
+        row_bytes = matrix.shape[1] * np.dtype(dtype).itemsize
+        at_once = max(int(min(spare_memory() / 2, _BATCH_BYTES) / row_bytes / max(map(len, chunks))), 1)
         for first in range(0, len(chunks), at_once):
-            yield from batch(range(first, min(first + at_once, len(chunks))), blank)
+            yield from batch(range(first, min(first + at_once, len(chunks))))
 
-    def batch(numbers: range, blank: tuple[Any, ...]) -> Iterator[R]:
+    def batch(numbers: range) -> Iterable[R]:
         start = chunks[numbers[0]].start
         rows = layout.rows[start : max(chunks[number].stop for number in numbers)]
-        arrays, order = [np.empty((len(rows), *like.shape[1:]), like.dtype) for like in blank], np.argsort(rows)
-        for places, parts in matrix.select_rows(rows[order]).map(lambda block, at: (at, prepare(block)), order):
-            for array, part in zip(arrays, parts, strict=True):
-                array[places] = part
+        values, order = np.empty((len(rows), matrix.shape[1]), dtype), np.argsort(rows)
+        for places, block in matrix.select_rows(rows[order]).map(lambda block, places: (places, block), order):
+            values[places] = block
+        return map_in_order(lambda i: function(i, values[chunks[i].start - start : chunks[i].stop - start]), numbers)
 
-        def work(number: int) -> R:
-            return function(number, *(a[chunks[number].start - start : chunks[number].stop - start] for a in arrays))
-
-        yield from map_in_order(work, numbers)
-
-    return iter(track(results(), label, len(chunks)) if chunks else ())
+    return track(results(), label, len(chunks)) if chunks else ()

@@ -23,14 +23,15 @@ def measure_neighbours(matrix: BlockMatrix, layout: Layout, width: int) -> tuple
     chunks = layout.chunks(matrix.shape[1], width)
     sd, band = np.empty(len(layout)), np.empty((len(layout), width))
 
-    def measure(number: int, centred: Floats) -> tuple[Floats, Floats]:
+    def measure(number: int, values: Floats) -> tuple[Floats, Floats]:
+        centred = values - row_means(values)
         squares, df = np.vecdot(centred, centred), np.full(len(centred), centred.shape[1] - 1)
         incomplete = centred[missing := np.isnan(squares)]
         squares[missing], df[missing] = np.nansum(incomplete**2, axis=1), np.isfinite(incomplete).sum(axis=1) - 1
         following = layout.following[chunks[number].start : chunks[number].stop]
         return np.sqrt(squares / np.maximum(df, 1)), neighbour_correlations(centred, following, width)
 
-    parts = map_chunks(measure, matrix, layout, chunks, lambda block: (block - row_means(block),), "Correlating")
+    parts = map_chunks(measure, matrix, layout, chunks, np.float64, "Correlating")
     # Each chunk overwrites the end of the last, whose correlations were cut short.
     for chunk, part in zip(chunks, parts, strict=True):
         sd[chunk.start : chunk.stop], band[chunk.start : chunk.stop] = part

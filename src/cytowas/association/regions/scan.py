@@ -16,7 +16,7 @@ from cytowas.association.regions.layout import MAX_GAP, Layout, map_chunks
 from cytowas.association.regions.null_tail import nominal_p, null_rate, tally
 from cytowas.association.regions.table import members
 from cytowas.association.regions.weighting import Weighting
-from cytowas.association.regions.windows import LONGEST, Candidates, Scorer, Standardised, Windows
+from cytowas.association.regions.windows import LONGEST, Candidates, Scorer, Windows
 from cytowas.design.model_matrix import Design
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Statement
@@ -54,8 +54,8 @@ def scan(matrix: BlockMatrix, design: Design, layout: Layout, hits: Floats, leve
     chunks = layout.chunks(len(design.samples), LONGEST - 1)
     own = [*(chunk.start for chunk in chunks[1:]), len(layout)]
 
-    def scan_chunk(number: int, *arrays: Any) -> tuple[Any, ...]:
-        cpgs, chunk = Standardised(*arrays), chunks[number]
+    def scan_chunk(number: int, values: Any) -> tuple[Any, ...]:
+        cpgs, chunk = scorer.standardise(values), chunks[number]
         windows = Windows(cpgs, lengths[chunk.start : own[number]])
         products = np.tensordot(cpgs.rows, exposure, 1) * cpgs.discount[..., None].astype(np.float32)
         real = scorer.candidates(windows, products)
@@ -70,7 +70,7 @@ def scan(matrix: BlockMatrix, design: Design, layout: Layout, hits: Floats, leve
         return (start + chunk.start, stop + chunk.start, real.score[kept], direction), tallies, clean.sum() * n_lanes
 
     parts, tallies, n_null = [], 0, 0
-    for part, counts, n in map_chunks(scan_chunk, matrix, layout, chunks, scorer.standardise, "Scanning for regions"):
+    for part, counts, n in map_chunks(scan_chunk, matrix, layout, chunks, np.float32, "Scanning for regions"):
         parts.append(part)
         tallies, n_null = tallies + counts, n_null + n
     start, stop, score, direction = map(np.concatenate, zip(*parts, strict=True))

@@ -34,7 +34,7 @@ def tabulate(runs: pd.DataFrame, layout: Layout, results: pd.DataFrame) -> pd.Da
         chr=first["chr"], start=first["pos"], end=last["pos"], n_cpgs=stops - starts
     )
     places, owners = members(starts, stops)
-    inside = results.filter(["effect", "delta_beta", "gene"]).iloc[layout.rows[places]]
+    inside = results.filter(["effect", "delta_beta", "gene"]).reset_index(drop=True).iloc[layout.rows[places]]
     for name in inside.columns.difference([*table.columns, "gene"]):
         table[name] = inside[name].groupby(owners).mean()
     if "gene" in inside:

@@ -72,22 +72,22 @@ class Weighting:
         A CpG whose missing values spare the samples of high leverage has a more variable product with the exposure
         than with its permutations. The discount, (rows, tested columns), undoes that.
         """
-        residuals = self._residuals(block).astype(np.float32)
+        residuals = self._quick_residuals(block)
         n_samples, terms = self._basis.shape
         n, discount = np.full(len(block), n_samples), np.ones((len(block), self.design.n_tested))
         sizes = np.abs(residuals).sum(axis=1)
         if len(incomplete := np.flatnonzero(np.isnan(sizes))):
-            part = residuals[incomplete]
+            part = self._residuals(block[incomplete])
             missing = np.isnan(part)
             n[incomplete] -= missing.sum(axis=1)
             for column, exposure in enumerate(self._exposure):
-                pivots = fit_rows(part.astype(float), np.column_stack([self._basis, exposure])).last_pivot
+                pivots = fit_rows(part, np.column_stack([self._basis, exposure])).last_pivot
                 usual = np.sqrt(np.maximum(n[incomplete] - terms, 1) / (n_samples - terms))
                 discount[incomplete, column] = usual / np.maximum(pivots, usual)
             part[missing] = 0.0
             residuals[incomplete], sizes[incomplete] = part, np.abs(part).sum(axis=1)
         limit = (_CLIP * sizes / n).astype(np.float32)[:, None]
-        np.clip(residuals, -limit, limit, out=residuals)
+        np.maximum(np.minimum(residuals, limit, out=residuals), -limit, out=residuals)
         if self.design.groups is not None:
             scaled = zip(self._strata(residuals), np.sqrt(self._shares * self.df / self._strata_df), strict=True)
             residuals = np.hstack([part * scale for part, scale in scaled]).astype(np.float32)
@@ -127,7 +127,16 @@ class Weighting:
         groups = self.design.grouping
         return (rows if groups is None else groups.power(rows, self.ratio, -0.5)) * self.weights
 
+    def _quick_residuals(self, block: Floats) -> Any:
+        """Those of complete rows in single precision, which is the store's own; other rows are missing throughout."""
+        groups, basis = self.design.grouping, self._basis.astype(np.float32)
+        values = block if groups is None else groups.power(block.astype(float), self.ratio, -0.5)
+        values = np.multiply(values, self.weights.astype(np.float32), dtype=np.float32)
+        values -= values @ basis @ basis.T
+        return values
+
     def _residuals(self, block: Floats) -> Floats:
+        block = np.asarray(block, float)
         if self.design.groups is not None:
             # The whitening of a group with missing values differs from the basis's, so the fit must come out first.
             block = residualise(block, self.design.null_basis)
