@@ -48,6 +48,8 @@ class Plot:
     panels: tuple[Callable[[Axes], object], ...]
     caption: str
     height: float = 3.2
+    names: tuple[str, ...] = ()
+    """What to call each panel's files; by default its function's name without ``plot_``."""
 
     @property
     def image(self) -> str:

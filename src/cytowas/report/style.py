@@ -2,8 +2,10 @@
 
 import base64
 import io
+import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
@@ -16,13 +18,14 @@ from numpy.typing import ArrayLike
 from cytowas.numerics import Floats, Integers
 
 BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#9AA0A6", "#202124"
+SKY, PALE, GREEN = "#56B4E9", "#C8CCD0", "#009E73"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then Tol's.
 _COLOURS = [
     BLUE,
     "#E69F00",
-    "#009E73",
+    GREEN,
     "#CC79A7",
-    "#56B4E9",
+    SKY,
     ORANGE,
     "#F0E442",
     "#332288",
@@ -31,6 +34,7 @@ _COLOURS = [
     "#44AA99",
     "#555555",
 ]
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -82,18 +86,40 @@ def _visible(x: Floats, y: Floats, cells: int) -> Integers:
     return grid[grid >= 0]
 
 
-def as_image(panels: tuple[Callable[[Axes], object], ...], size: tuple[float, float]) -> str:
-    """Draw panels side by side, ``size`` in inches, and return an SVG data address."""
+@contextmanager
+def drawn(
+    panels: tuple[Callable[[Axes], object], ...], size: tuple[float, float], settings: dict[Any, Any] | None = None
+) -> Iterator[Figure]:
+    """Panels side by side in the house style, ``size`` in inches. Save the figure inside the block."""
     # The user's own Matplotlib settings must not reach the page.
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        # The browser draws the text, so it does not matter which characters Matplotlib's font has.
+    with style.context(["default", _STYLE, settings or {}]), warnings.catch_warnings():
+        # A browser draws a page's text itself, so it does not matter which characters Matplotlib's font has.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(size, layout="constrained")
         for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
             draw(ax)
+        yield figure
+
+
+def as_image(panels: tuple[Callable[[Axes], object], ...], size: tuple[float, float]) -> str:
+    """The same as an SVG data address."""
+    with drawn(panels, size) as figure:
         buffer = io.BytesIO()
         figure.savefig(buffer, format="svg", dpi=220, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def titled(ax: Axes, title: str) -> Axes:
+    """Give axes a title, unless they have one."""
+    if not any(ax.get_title(side) for side in ("left", "center", "right")):
+        ax.set_title(wrapped(ax, title, 1.15))
+    return ax
+
+
+def wrapped(ax: Axes, text: str, size: float = 1.0, side: int = 0) -> str:
+    """Text on up to three lines that fit the axes' width (``side`` 0) or height, at ``size`` times the usual font."""
+    letters = int(ax.bbox.size[side] * 72 / ax.figure.dpi / (0.56 * size * mpl.rcParams["font.size"]))
+    return textwrap.fill(text, max(letters, 12), max_lines=3, placeholder="…").replace("$", r"\$")
 
 
 def short(label: object, most: int = 24) -> str:
@@ -105,3 +131,11 @@ def cut(label: object, most: int) -> str:
     """A label on one line of at ``most`` so many characters."""
     text = " ".join(str(label).split())
     return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def p_in_words(p: float) -> str:
+    """Such as 0.013 or 4.2 × 10⁻⁹."""
+    if p >= 1e-3:
+        return f"{p:.2g}"
+    mantissa, exponent = f"{max(p, 1e-300):.1e}".split("e-")
+    return f"{mantissa.removesuffix('.0')} × 10⁻{exponent.lstrip('0').translate(_RAISED)}"

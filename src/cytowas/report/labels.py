@@ -1,0 +1,76 @@
+"""Names for some of a plot's points, set in a row or a column so that none covers another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib import rcParams
+from matplotlib.axes import Axes
+from scipy.optimize import isotonic_regression
+
+from cytowas.numerics import Floats
+from cytowas.report.style import GREY, short
+
+# In points, per point of font size: a capital's width, and a line's height.
+_LETTER, _LINE = 0.7, 1.3
+_SMALL = 0.8
+_MOST_SAMPLES = 8
+
+
+def name_from_above(ax: Axes, x: Floats, y: Floats, names: Sequence[str], italic: Sequence[bool]) -> None:
+    """A row along the top, with a line down to each point. It holds the first names that fit."""
+    size = _SMALL * rcParams["font.size"]
+    widths = np.array([len(name) + 1.5 for name in names]) * _LETTER * size / _extent(ax)[0]
+    fitting = np.flatnonzero(np.cumsum(widths) <= 1)
+    wanted = _in_axes(ax, x[fitting], y[fitting])[:, 0]
+    for i, place in zip(fitting, spread(wanted, widths[fitting]), strict=True):
+        style = "italic" if italic[i] else "normal"
+        _name(ax, names[i], (x[i], y[i]), (place, 0.95), (0.5, 0), ha="center", va="bottom", style=style)
+
+
+def name_samples(ax: Axes, x: pd.Series, y: pd.Series, flagged: pd.Series) -> None:
+    """Name the flagged samples that lie furthest from the rest, in a column beside them. Set the limits first."""
+    known = (x.notna() & y.notna()).to_numpy()
+    spots = _in_axes(ax, x[known].to_numpy(float), y[known].to_numpy(float))
+    marked = np.flatnonzero(flagged[known].eq(True))
+    if not len(marked):
+        return
+    height = _LINE * _SMALL * rcParams["font.size"] / _extent(ax)[1]
+    distances = np.linalg.norm(spots[marked] - np.median(spots, axis=0), axis=1)
+    marked = marked[np.argsort(-distances, kind="stable")[: min(_MOST_SAMPLES, int(1 / height))]]
+    for on_left in (True, False):
+        side = marked[(spots[marked, 0] > 0.5) == on_left]
+        column = spots[side, 0].min(initial=1) - 0.08 if on_left else spots[side, 0].max(initial=0) + 0.08
+        for i, place in zip(side, spread(spots[side, 1], np.full(len(side), height)), strict=True):
+            # Chip and position, which tell arrays apart, come last in their names.
+            name, point = short(str(x.index[known][i])[-19:]), (x[known].iloc[i], y[known].iloc[i])
+            _name(ax, name, point, (column, place), (on_left, 0.5), ha="right" if on_left else "left", va="center")
+
+
+def spread(wanted: Floats, sizes: Floats) -> Floats:
+    """The centres nearest to those ``wanted``, in the same order, at which these sizes fit between 0 and 1."""
+    if not len(wanted):
+        return wanted
+    order, centres = np.argsort(wanted, kind="stable"), np.empty(len(wanted))
+    packed = np.cumsum(sizes[order]) - sizes[order] / 2
+    centres[order] = packed + np.clip(isotonic_regression(wanted[order] - packed).x, 0, max(1 - sizes.sum(), 0))
+    return centres
+
+
+def _name(
+    ax: Axes, name: str, point: tuple[float, float], at: tuple[float, float], edge: tuple[float, float], **text: str
+) -> None:
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 2, "relpos": edge}
+    size = _SMALL * rcParams["font.size"]
+    note = ax.annotate(name, point, at, textcoords="axes fraction", arrowprops=line, fontsize=size, zorder=1.5)
+    note.set(in_layout=False, **text)
+
+
+def _in_axes(ax: Axes, x: Floats, y: Floats) -> Floats:
+    ax.autoscale_view()
+    return (ax.transScale + ax.transLimits).transform(np.column_stack([x, y]))
+
+
+def _extent(ax: Axes) -> Floats:
+    """The axes' width and height in points, before the layout has settled them."""
+    return ax.bbox.size * 72 / ax.figure.dpi
