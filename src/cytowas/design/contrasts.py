@@ -22,8 +22,8 @@ class Tested(NamedTuple):
     columns: pd.DataFrame
     count: int  # type: ignore[assignment]
     label: str
-    first: str
-    """The first of the model's own columns that the test involves."""
+    involved: pd.Index
+    """The model's own columns that the test involves."""
 
 
 def in_terms_of(columns: pd.DataFrame, written: pd.DataFrame, baselines: Sequence[str]) -> pd.DataFrame:
@@ -71,7 +71,7 @@ def move_to_end(
         rewritten,
         len(contrasts),
         named[1] if named else test.strip() if len(contrasts) > 1 else change.index[-1],
-        contrasts.columns[contrasts.any()][0],
+        contrasts.columns[contrasts.any()],
     )
 
 

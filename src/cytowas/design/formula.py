@@ -15,6 +15,7 @@ from cytowas import journal
 from cytowas.design.contrasts import in_terms_of, move_to_end
 from cytowas.design.expressions import ALIAS, alias_columns, find_column
 from cytowas.design.formula_limits import MOST_IN_INTERACTION, check_expansion, check_factor
+from cytowas.design.interactions import interaction_of
 from cytowas.design.model_matrix import Design
 from cytowas.design.variables import AS_GIVEN, as_groups, as_variable, quoted, with_baseline
 from cytowas.errors import InputError, counted, listing
@@ -101,8 +102,15 @@ def build_design(
     tested = move_to_end(columns, test or restore(terms[0]), by_term, coefficients)
     coding = tuple(_describe(name, data[alias]) for alias, name in used.items())
     groups = data["group"].rename(grouping["group"]) if grouping else None
-    term = next(term for term in terms if tested.first in by_term[restore(term)])
-    variable = next((data[alias[0]].rename(used[alias[0]]) for alias in ALIAS.finditer(str(term))), None)
+    factors = {restore(term): tuple(map(restore, term.factors)) for term in terms}
+    variables = {
+        restore(factor): data[alias[0]].rename(used[alias[0]])
+        for term in terms
+        for factor in term.factors
+        if (alias := ALIAS.search(str(factor)))
+    }
+    first = next(factors[term] for term, names in by_term.items() if tested.involved[0] in names)
+    involved = {factors[term]: tested.involved.isin(names).any() for term, names in by_term.items()}
     design = Design(
         tested.columns,
         formula=restore(text).strip(),
@@ -110,7 +118,8 @@ def build_design(
         n_tested=tested.count,
         label=tested.label,
         groups=groups,
-        variable=variable,
+        variable=variables.get(first[0]),
+        interaction=interaction_of(first, involved, variables),
     ).checked()
     journal.note(f"Coded {'; '.join(coding)}.")
     return design

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cytowas.design.interactions import Interaction
 from cytowas.errors import InputError, counted, listing
 from cytowas.numerics import Floats
 from cytowas.numerics.grouped import Groups
@@ -42,6 +43,7 @@ class Design:
     """Each sample's group, for a random intercept."""
     variable: pd.Series | None = None
     """The sample sheet's column behind the test, for plots."""
+    interaction: Interaction | None = None
 
     @property
     def samples(self) -> pd.Index:
@@ -50,6 +52,12 @@ class Design:
     @property
     def tested(self) -> str:
         return self.label or self.columns.columns[-1]
+
+    @property
+    def tested_in_words(self) -> str:
+        """What was tested, for every title and sentence: in ``~ case * sex``, "case where sex is F"."""
+        condition = self.interaction and self.interaction.condition
+        return f"{self.tested} where {condition}" if condition else self.tested
 
     @property
     def exposure(self) -> Floats:

@@ -21,7 +21,7 @@ def name_from_above(ax: Axes, x: Floats, y: Floats, names: Sequence[str], italic
     """A row along the top, with a line down to each point. It holds the first names that fit."""
     size = _SMALL * rcParams["font.size"]
     widths = np.array([len(name) + 1.5 for name in names]) * _LETTER * size / _extent(ax)[0]
-    fitting = np.flatnonzero(np.cumsum(widths) <= 1)
+    fitting = np.flatnonzero(np.cumsum(widths) <= 1).tolist()
     wanted = _in_axes(ax, x[fitting], y[fitting])[:, 0]
     for i, place in zip(fitting, spread(wanted, widths[fitting]), strict=True):
         style = "italic" if italic[i] else "normal"
@@ -73,4 +73,4 @@ def _in_axes(ax: Axes, x: Floats, y: Floats) -> Floats:
 
 def _extent(ax: Axes) -> Floats:
     """The axes' width and height in points, before the layout has settled them."""
-    return ax.bbox.size * 72 / ax.figure.dpi
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi

@@ -1,8 +1,8 @@
 """Where CpGs lie and which genes they belong to.
 
 An annotation is a data frame indexed by CpG, with whichever of ``chr``, ``pos`` (the C, counted from 1),
-``gene``, ``entrez`` and ``flagged`` (by Illumina, as unreliable) are known. Several genes are joined by semicolons.
-``attrs["build"]`` names the build.
+``gene``, ``entrez``, ``island`` (Island, Shore or OpenSea) and ``flagged`` (by Illumina, as unreliable) are known.
+Several genes are joined by semicolons. ``attrs["build"]`` names the build.
 """
 
 import re
@@ -65,6 +65,11 @@ def annotation_columns(cells: pd.DataFrame) -> pd.DataFrame:
         rows["flagged"] = as_flags(cells["flagged"])
     if "entrez" in cells:
         rows["entrez"] = cells["entrez"].str.replace("GeneID:", "")
+    if "island" in cells:
+        # Later manifests list a probe's relation to every island near it. The closest relation counts.
+        relation = cells["island"].str.lower()
+        shore, island = relation.str.contains("shore"), relation.str.contains(r"(?:^|[;,|])\s*island")
+        rows["island"] = np.select([island, shore], ["Island", "Shore"], "OpenSea")
     if "build" in cells:
         # The 450K manifest marks its non-CpG probes as build 36, though their positions are in 37.
         rows["build"] = cells["build"].mask(rows["cpg"].str.startswith("ch."))
@@ -77,7 +82,7 @@ def as_annotation(rows: pd.DataFrame, name: str) -> pd.DataFrame | None:
         return None
     rows = rows[rows["cpg"].notna()]
     codes, cpgs = pd.factorize(rows["cpg"])
-    annotation = rows.drop_duplicates("cpg").filter([*COLUMNS, "flagged"]).set_axis(cpgs.rename("cpg"))
+    annotation = rows.drop_duplicates("cpg").filter([*COLUMNS, "island", "flagged"]).set_axis(cpgs.rename("cpg"))
     for column in annotation.columns.intersection(["gene", "entrez"]):
         annotation[column] = join_lists(rows[column], codes, len(cpgs))
     if (flagged := _flagged_beside(name)) is not None:

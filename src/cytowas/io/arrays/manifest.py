@@ -83,11 +83,6 @@ def _design(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     elif "sequence_a" in cells and "sequence_b" in cells:
         in_first_type = (cells["sequence_b"].str.count("CG") - 1).clip(lower=0)
         rows["n_cpg"] = in_first_type.where(first_type, cells["sequence_a"].str.count("R")).astype("Int64")
-    if "island" in cells:
-        # Later manifests list a probe's relation to every island near it. The closest relation counts.
-        relation = cells["island"].str.lower()
-        shore, island = relation.str.contains("shore"), relation.str.contains(r"(?:^|[;,|])\s*island")
-        rows["island"] = np.select([island, shore], ["Island", "Shore"], "OpenSea")
     if "snp" in cells:
         rows["snp"] = as_flags(cells["snp"])
     elif "snp_distance" in cells and "snp_frequency" in cells:

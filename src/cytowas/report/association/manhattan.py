@@ -94,7 +94,7 @@ def _name_hits(ax: Axes, placed: pd.DataFrame, x: Floats, y: Floats, hits: Flags
     for row, cpg, gene, chromosome, pos in zip(rows, top.index, genes, top["chr"], top["pos"], strict=True):
         name = short(gene.split(";")[0], 12) or short(cpg, 16)
         if name not in named and not any(chromosome == other and abs(pos - at) < 50_000 for other, at in peaks):
-            named[name] = row, bool(gene)
+            named[name] = int(row), bool(gene)
             peaks.append((chromosome, pos))
         if len(named) == _MOST_NAMES:
             break

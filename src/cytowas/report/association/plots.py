@@ -10,7 +10,7 @@ from cytowas.association.analysis import FDR, Analysis, Association
 from cytowas.design.model_matrix import Design
 from cytowas.numerics import Flags, Floats
 from cytowas.report.association.qq import plot_p_values
-from cytowas.report.style import BLUE, GREY, INK, points, short, strength
+from cytowas.report.style import BLUE, GREY, INK, points, strength, wrapped
 
 
 def labelled(analysis: Analysis) -> dict[str, Association]:
@@ -20,12 +20,17 @@ def labelled(analysis: Analysis) -> dict[str, Association]:
     return {"Unadjusted": analysis.unadjusted, "Adjusted": analysis.adjusted}
 
 
+def headline(design: Design) -> str:
+    """The title of a study's report and figures."""
+    return f"Epigenome-wide association with {design.tested_in_words}"
+
+
 def effect_unit(design: Design) -> str:
     """What an effect is the change over."""
     if design.n_tested > 1:
-        return f"across {design.tested}"
+        return f"across {design.tested_in_words}"
     between_groups = np.isin(design.exposure, (0, 1)).all() or _contrasts_levels(design)
-    return f"for {design.tested}" if between_groups else f"per unit of {design.tested}"
+    return f"for {design.tested_in_words}" if between_groups else f"per unit of {design.tested_in_words}"
 
 
 def _contrasts_levels(design: Design) -> bool:
@@ -43,7 +48,7 @@ def plot_volcano(ax: Axes, study: Association) -> Axes:
     """Effects on the beta scale against p-values, with the hits in colour."""
     table = study.table
     hits_over_rest(ax, table["delta_beta"].to_numpy(), strength(table["p"]), (table["fdr"] < FDR).to_numpy())
-    ax.set(xlabel=f"Change in beta {short(effect_unit(study.design), 40)}", ylabel="−log₁₀ p")
+    ax.set(xlabel=wrapped(ax, f"Change in beta {effect_unit(study.design)}"), ylabel="−log₁₀ p")
     ax.locator_params(axis="x", nbins=5)
     return ax
 

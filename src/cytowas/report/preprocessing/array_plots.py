@@ -9,10 +9,11 @@ from matplotlib.ticker import MaxNLocator
 from cytowas.numerics import Floats
 from cytowas.preprocessing.quality.controls import THRESHOLDS
 from cytowas.preprocessing.quality.decisions import DIM
+from cytowas.report.labels import name_samples
 from cytowas.report.style import BLUE, GREY, INK, ORANGE, short
 
 _LOOKS = {"pass": (BLUE, "o"), "check": ("#E69F00", "D"), "unusable": (ORANGE, "X")}
-_MANY, _MOST_NAMED = 300, 4
+_MANY = 300
 
 
 def plot_intensities(ax: Axes, qc: pd.DataFrame) -> Axes:
@@ -20,6 +21,7 @@ def plot_intensities(ax: Axes, qc: pd.DataFrame) -> Axes:
     _samples(ax, qc["m_median"], qc["u_median"], qc["status"])
     ax.axline((DIM, DIM), slope=-1, color=INK, linestyle="--", linewidth=0.8)
     ax.set(xlabel="Methylated, log₂ median", ylabel="Unmethylated, log₂ median")
+    name_samples(ax, qc["m_median"], qc["u_median"], qc["status"] == "unusable")
     _legend(ax)
     return ax
 
@@ -42,14 +44,10 @@ def plot_ranked(ax: Axes, values: pd.Series, status: pd.Series, label: str, limi
     _samples(ax, ranks, values, status)
     for limit, style in zip(limits, ("--", ":"), strict=False):
         ax.axhline(limit, color=INK, linestyle=style, linewidth=0.8)
-    top, named = max(values.max(), *limits, 0.01), np.inf
-    for name, value in values[(values > min(limits)) & (status != "pass")].nlargest(_MOST_NAMED).items():
-        if named - value > 0.07 * top:
-            named = value
-            place = {"xytext": (-5, 1), "textcoords": "offset points", "ha": "right", "va": "bottom"}
-            ax.annotate(short(name), (ranks[name], value), fontsize=7, annotation_clip=False, **place)  # type: ignore[arg-type]
+    top = max(values.max(), *limits, 0.01)
     ax.set(ylim=(-0.03 * top, 1.12 * top), xlabel="Samples, in order", ylabel=label)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    name_samples(ax, ranks, values, (values > min(limits)) & (status != "pass"))
 
 
 def plot_genotypes(ax: Axes, qc: pd.DataFrame, limit: float) -> None:
@@ -77,6 +75,8 @@ def plot_sex(ax: Axes, qc: pd.DataFrame) -> None:
     ax.update_datalim([(qc["x_median"].iloc[0], 0), (qc["x_median"].iloc[0], 1)])
     ax.autoscale_view()
     ax.set(xlabel="X, log₂ median", ylabel="Y over X, above background")
+    if "sex_mismatch" in qc:
+        name_samples(ax, qc["x_median"], qc["y_signal"], qc["sex_mismatch"])
     _legend(ax)
 
 
