@@ -39,7 +39,7 @@ def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs:
     outcome = "Beta values" if study.scale == "beta" else "M-values"
     linear = adjustment.tests is None
     by = " by least squares" if linear and not study.robust and design.groups is None else ""
-    test = f"{design.tested} by an F-test of {design.n_tested} coefficients" if design.n_tested > 1 else design.tested
+    test = design.tested_in_words + f" by an F-test of {design.n_tested} coefficients" * (design.n_tested > 1)
     statements = [
         Statement(
             f"{outcome} at {n_cpgs:,} CpGs in {len(design.samples):,} samples were analysed with cytowas "

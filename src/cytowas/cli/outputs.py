@@ -22,7 +22,12 @@ _ALWAYS = {
     "preprocess": ["betas.zarr", "samples.csv", "qc.csv", "dropped_probes.csv"],
     "reproduce kaushal": ["table.csv", "replicates.csv"],
 }
-_EXPORTS = {"metal": "metal.txt", "catalog": "ewas_catalog.csv", "betas": "adjusted_betas.csv"}
+_EXPORTS = {
+    "metal": "metal.txt",
+    "catalog": "ewas_catalog.csv",
+    "betas": "adjusted_betas.csv",
+    "neighbours": "neighbours.csv.gz",
+}
 _WITH_FRACTIONS = ("auto", "reference", "houseman", "minfi")
 
 
@@ -48,6 +53,7 @@ def expected_files(command: str, options: Mapping[str, Any]) -> list[str]:
     if command == "ewas":
         names += ["fractions.csv", "diagnostics.csv"] * (options["correct"] in _WITH_FRACTIONS)
         names += ["cell_specific.csv"] * bool(options.get("cell_specific"))
-        names += ["regions.csv"] * bool(options.get("regions"))
+        names += ["regions.csv", "regions.bed"] * bool(options.get("regions") or options.get("region_method"))
+        names += ["figures"] * bool(options.get("figures"))
         names += [name for export, name in _EXPORTS.items() if export in str(options.get("export"))]
     return names

@@ -36,7 +36,7 @@ def compare_page(comparison: Comparison) -> Page:
     if check and check.best:
         facts["Recommended"] = "no correction" if check.best[0] == "none" else check.best[0]
     lead = f"Model: {design.formula}. {check.advice if check else ''}"
-    return Page(f"Corrections compared for {design.tested}", lead, facts, sections, _methods(comparison))
+    return Page(f"Corrections compared for {design.tested_in_words}", lead, facts, sections, _methods(comparison))
 
 
 def _table(frame: pd.DataFrame, names: dict[str, str], caption: str) -> Table:
