@@ -19,6 +19,8 @@ from .api.evaluation.reproduce_koestler import KoestlerResult as KoestlerResult
 from .api.evaluation.reproduce_koestler import reproduce_koestler as reproduce_koestler
 from .api.ewas import EwasResult as EwasResult
 from .api.ewas import ewas as ewas
+from .api.lookup import LookupResult as LookupResult
+from .api.lookup import lookup as lookup
 from .api.meta import MetaResult as MetaResult
 from .api.meta import meta as meta
 from .api.preprocess import PreprocessResult as PreprocessResult

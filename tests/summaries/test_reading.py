@@ -96,6 +96,15 @@ def test_our_own_results_read_alike_in_every_form(study, tmp_path):
     assert read_statistics(folder, "", TESTS).term == "case"
 
 
+@pytest.mark.parametrize("yes", [True, "TRUE", 1])
+def test_a_raised_p_value_widens_the_error(clean, yes, tmp_path):
+    table = clean.assign(df=np.inf, p_raised=[yes] + ["FALSE" if yes == "TRUE" else type(yes)(0)] * 99)
+    table.iloc[0, :3] = [5.0, 1.0, 0.01]
+    table.to_csv(path := tmp_path / "results.csv")
+    for source in (table, path):
+        assert_allclose(read(source)["se"], [5 / stats.norm.isf(0.005), *clean["se"].iloc[1:]])
+
+
 def test_a_joint_test_has_no_standard_error(clean):
     assert "se" not in read(clean.drop(columns="se").assign(f=3.0))
 

@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 from cytowas import __version__
-from cytowas.cli import combat, convert, deconvolve, demo, enrich, evaluation, ewas, meta, panel, preprocess, reproduce
+from cytowas.cli import (
+    combat,
+    convert,
+    deconvolve,
+    demo,
+    enrich,
+    evaluation,
+    ewas,
+    lookup,
+    meta,
+    panel,
+    preprocess,
+    reproduce,
+)
 from cytowas.cli.shared import EachOptionOnce
 from cytowas.errors import InputError
 from cytowas.stopping import stopping_on_signals
@@ -31,6 +44,7 @@ app.command()(combat.combat)
 app.command()(convert.convert)
 app.command()(meta.meta)
 app.command()(enrich.enrich)
+app.command()(lookup.lookup)
 app.command()(evaluation.power)
 app.add_typer(panel.app, name="panel")
 app.add_typer(reproduce.app, name="reproduce")

@@ -21,6 +21,7 @@ _NUMBERS = {
     "p": "p pvalue pval prt prz rawp",
     "fdr": "fdr adjpval padj pfdr fdrp qvalue qval bh q",
     "n": "n samplesize totalsamplesize nsamples ntotal totaln nobs nforprobe",
+    "df": "df",
     "mean": "mean aveexpr meanbeta",
     "sd": "sd",
     "pos": "pos mapinfo position bp",

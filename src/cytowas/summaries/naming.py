@@ -9,6 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from cytowas.errors import InputError, counted, listing
+from cytowas.io.annotation.cpg_ids import look_like_cpgs
 from cytowas.summaries.reading import HasResults, StatisticsSource
 
 SeveralSources: TypeAlias = StatisticsSource | Iterable[StatisticsSource] | Mapping[str, StatisticsSource]
@@ -24,8 +25,10 @@ def by_name(
     if isinstance(sources, Mapping):
         listed, own = list(sources.values()), [str(name) for name in sources]
     else:
-        single = isinstance(sources, str | os.PathLike | pd.DataFrame | HasResults)
+        single = isinstance(sources, str | os.PathLike | pd.DataFrame | pd.Series | HasResults)
         listed = [sources] if single else list(sources)  # type: ignore[arg-type]
+        if all(isinstance(item, str) for item in listed) and look_like_cpgs(listed):
+            listed = [listed]
         own = _from_paths(listed, noun)
     chosen = own if names is None else split_names(names)
     if names is None and len(set(chosen)) < len(chosen):

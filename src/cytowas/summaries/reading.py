@@ -13,6 +13,7 @@ from scipy import special
 
 from cytowas import journal
 from cytowas.errors import InputError, listing
+from cytowas.inference.estimates import meta_analysis_se
 from cytowas.io import as_path, describe
 from cytowas.io.annotation.cpg_list import CpgSource, bare_names
 from cytowas.io.annotation.genome import as_chromosomes, build_that_fits, loci
@@ -48,7 +49,8 @@ def read_statistics(
     """Read those of the ``wanted`` columns that the source has, or from which they follow.
 
     Odds and hazard ratios become their logarithms. A missing standard error comes from the test statistic, a 95%
-    interval or p, and a missing p from the normal distribution.
+    interval or p, and a missing p from the normal distribution. Where ``ewas`` raised a p-value, the error is widened
+    to agree with it, as in its exports.
     """
     record: dict[str, Any] = {}
     if isinstance(source, HasResults) and not isinstance(source, pd.DataFrame | pd.Series):
@@ -111,6 +113,8 @@ def _needed(found: dict[str, int], wanted: Collection[str]) -> dict[str, int]:
         needed |= {"effect", "se"} if "se" in found else {"statistic"}
     if "se" in needed and "se" not in found:
         needed |= {"effect", "f", *next((columns for columns in _GIVE_SE if found.keys() >= {*columns}), ())}
+    if "se" in needed and {"p_raised", "df", "effect", "se", "p"} <= found.keys():
+        needed |= {"p_raised", "df", "effect", "p"}
     if "effect" in needed and "effect" not in found:
         needed.add("ratio")
     return {ours: position for ours, position in found.items() if ours in needed}
@@ -130,6 +134,8 @@ def _completed(cells: pd.DataFrame, name: str) -> pd.DataFrame:
                 f"{name} has {wrong[column].iloc[0]:g} as the {column} of {wrong['cpg'].iloc[0]}, which is impossible. "
                 f"Write NA for missing values, or name the right column with --column {column}=NAME."
             )
+    if "p_raised" in table:
+        table["se"] = meta_analysis_se(table.assign(p_raised=table["p_raised"].isin(["true", "True", "TRUE", "1"])))
     with np.errstate(divide="ignore", invalid="ignore"):
         if "ratio" in table:
             table["effect"] = np.log(table["ratio"])

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.errors import InputError, listing
-from cytowas.numerics import Floats
+from cytowas.numerics import Flags, Floats
 from cytowas.numerics.significance import benjamini_hochberg
 
 # A table of nominally significant results is an extract, however short; one cut off near 1 is as good as whole.
@@ -42,24 +42,28 @@ class SummaryStatistics:
             return None
         return values.index if known.all() else values.index[known]
 
-    def hits(self, fdr: float, top: int | None = None) -> pd.Index:
-        """The CpGs under this false discovery rate, or else those with the ``top`` smallest p-values."""
+    def is_hit(self, fdr: float, top: int | None = None) -> Flags:
+        """Which rows are under this false discovery rate, or else have the ``top`` smallest p-values."""
         if not 0 < fdr <= 1:
             raise InputError(f"fdr is {fdr!r}; give a rate above 0 and at most 1.")
         table = self.table
         if top is not None:
             self.require("p", purpose="--top")
-            return table.index[table["p"].reset_index(drop=True).dropna().nsmallest(top).index]
+            return (pd.Series(table["p"].to_numpy()).rank(method="first") <= top).to_numpy()
         if "hit" in table:
-            return table.index[table["hit"].to_numpy()]
+            return table["hit"].to_numpy()
         if "fdr" in table:
-            return table.index[table["fdr"].to_numpy() < fdr]
+            return table["fdr"].to_numpy() < fdr
         if self.tested is not None:
             journal.note(f"{self.source} has no column of false discovery rates, so they were computed from p.")
-            return table.index[benjamini_hochberg(table["p"].to_numpy()) < fdr]
+            return benjamini_hochberg(table["p"].to_numpy()) < fdr
         if len(self.header) > 1:
             journal.note(f"{self.source} has no column of false discovery rates, so every CpG in it counts as a hit.")
-        return table.index
+        return np.ones(len(table), bool)
+
+    def hits(self, fdr: float, top: int | None = None) -> pd.Index:
+        """The CpGs of those rows."""
+        return self.table.index[self.is_hit(fdr, top)]
 
     def require(self, *columns: str, purpose: str) -> None:
         """Refuse a table without these columns."""

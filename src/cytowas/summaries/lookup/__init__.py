@@ -1,0 +1,1 @@
+"""Compares a study with published results: which hits are known, and whether the published ones replicate."""
