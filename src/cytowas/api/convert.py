@@ -13,7 +13,7 @@ from cytowas.io.matrices.writing import KEEP_SHEET, check_destination, write_mat
 from cytowas.io.output import reserved
 from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.scales import on_scale, record_clipping
-from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
+from cytowas.options import Memory, Missing, Scale, Scheduler, Values, check_choice
 
 
 @verb("convert")
@@ -26,6 +26,7 @@ def convert(
     samples: Source | None = None,
     annotation: Source | None = None,
     min_depth: int = defaults.MIN_DEPTH,
+    missing: Missing = None,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -48,6 +49,8 @@ def convert(
         Positions and genes, for a ``.zarr`` or ``.h5ad`` to carry. It also names sequenced CpGs.
     min_depth
         For sequencing, the fewest reads behind a value.
+    missing
+        Codes for missing values in the sample sheet, as ``[-9, 888]``, or for one column ``{"bmi": 888}``.
     threads, memory
         The most that the process may use, such as 8 and ``"4G"``; by default all available.
     scheduler
@@ -59,8 +62,8 @@ def convert(
         check_choice("scale", scale, Scale)
     with reserved(path):
         matrix = read_betas(source, values=values, annotation=annotation, min_depth=min_depth)
-        if samples is not None:
-            sheet = sheet_for(matrix, samples)
+        if samples is not None or missing is not None:
+            sheet = sheet_for(matrix, samples, missing=missing)
             matrix = replace(matrix.select_samples(sheet.index), sheet=sheet)
         if scale is not None:
             record_clipping(matrix, scale)

@@ -17,9 +17,10 @@ from cytowas.io.annotation.cpg_list import CpgSource
 from cytowas.io.arrays.idat_sheet import find_samples
 from cytowas.io.arrays.platforms import platform_of
 from cytowas.io.matrices.store import STORE, write_store
+from cytowas.io.sheets.missing_values import without_codes
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import current, require_memory
-from cytowas.options import Detection, Memory, Normalise, Scheduler, check_choice, check_count
+from cytowas.options import Detection, Memory, Missing, Normalise, Scheduler, check_choice, check_count
 from cytowas.preprocessing.combat.batch_check import BatchCheck, check_batches, technical_columns
 from cytowas.preprocessing.filters import Filters, read_mask
 from cytowas.preprocessing.kinds import sort_into_kinds
@@ -156,6 +157,7 @@ def preprocess(
     mask: CpgSource | None = None,
     staging: str | os.PathLike[str] | None = None,
     seed: int = defaults.SEED,
+    missing: Missing = None,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -197,6 +199,8 @@ def preprocess(
         A folder for finished samples, from which a later call resumes. By default they go to a temporary one.
     seed
         For SWAN's choice of probes.
+    missing
+        Codes for missing values in the sample sheet, as ``[-9, 888]``, or for one column ``{"bmi": 888}``.
     threads, memory
         The most that the process may use, such as 8 and ``"4G"``; by default all available.
     scheduler
@@ -216,6 +220,8 @@ def preprocess(
     masked = None if mask is None else read_mask(mask)
     filters = Filters(filter, detection, detection_p, probe_failures, sample_failures, keep_snps, masked)
     sheet, pairs = find_samples([as_path(folder) for folder in _several(idats)], samples)
+    current_run().refuse_unused("missing", samples is not None, "--samples, the sheet that has the codes")
+    sheet = without_codes(sheet, missing)
     sizes = {platform_of(pair.n_addresses): pair.n_addresses for pair in pairs}.values()
     needed = _PER_ADDRESS * (_MANIFEST * sum(sizes) + current.get().threads * max(sizes))
     require_memory(needed, "Preprocessing these arrays")

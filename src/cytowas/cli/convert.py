@@ -23,6 +23,7 @@ def convert(
     context: typer.Context,
     source: Input,
     destination: Destination,
+    missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,
     scale: Scale = None,
     samples: Samples = None,

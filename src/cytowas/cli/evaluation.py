@@ -68,6 +68,7 @@ def power(
     panel: Annotated[
         list[str] | None, typer.Option(metavar="PANEL", help="As for ewas; repeat it to compare panels.")
     ] = None,
+    missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,
     report: shared.Report = True,
     seed: shared.Seed = defaults.SEED,

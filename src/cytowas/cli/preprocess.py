@@ -58,6 +58,7 @@ def preprocess(
     sample_failures: SampleFailures = None,
     keep_snps: KeepSnps = False,
     mask: Mask = None,
+    missing: shared.Missing = None,
     report: shared.Report = True,
     seed: shared.Seed = defaults.SEED,
     threads: shared.Threads = None,

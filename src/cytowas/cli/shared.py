@@ -48,6 +48,10 @@ Panel = Annotated[
 ]
 Method = Annotated[options.Method, typer.Option(help="The estimator of cell fractions.")]
 Values = Annotated[options.Values, typer.Option(help="What BETAS holds.")]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CODES", help="The sheet's codes for missing values: -9,888, or for one column bmi=888."),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for the random steps.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use; by default all available.")]
 Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="The most memory to hold, such as 4G.")]

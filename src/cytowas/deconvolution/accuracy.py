@@ -10,10 +10,12 @@ from cytowas import journal
 from cytowas.deconvolution.cell_types import members
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
+from cytowas.io.sheets.missing_values import without_codes
 from cytowas.io.sheets.sample_matching import read_samples
 from cytowas.io.sheets.tables import typed
 from cytowas.io.text.delimited import is_number
 from cytowas.numerics.significance import two_sided_p
+from cytowas.options import Missing
 
 _SET = r"(?i)(validation[ ._]?)?set"
 _SUM_TOLERANCE = 0.02
@@ -33,13 +35,16 @@ class Truth:
         return type(self)(self.fractions.loc[samples], None if self.sets is None else self.sets.loc[samples])
 
 
-def read_truth(source: Source, samples: pd.Index, cell_types: list[str], by: str | None = None) -> Truth:
+def read_truth(
+    source: Source, samples: pd.Index, cell_types: list[str], by: str | None = None, missing: Missing = None
+) -> Truth:
     """The columns of a table that measure some of ``cell_types``, as fractions or as percentages.
 
     Rows are not scaled to sum to 1: a count may leave cells out, as may a panel. ``by`` names the column
     of validation sets; by default it is the one called ``set``, if any.
     """
     name, sheet = describe(source, "the measured fractions"), read_samples(source, samples, "the measured fractions")
+    sheet = without_codes(sheet, missing, one_of_several=True)
     by = by or next(iter(sheet.columns[sheet.columns.str.fullmatch(_SET)]), None)
     if by is not None and by not in sheet:
         raise InputError(f"{name} has no column {by}. Its columns: {listing(sheet, 12)}.")

@@ -64,8 +64,7 @@ def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
 
 def as_groups(cells: pd.Series) -> pd.Series:
     """A column of labels, such as people, batches or strata. Its values are names, even when they are digits."""
-    check_digits_kept(cells)
-    check_codes(cells, " If it is a real label, rename it.", of_labels=True)
+    check_labels(cells)
     return _levels(_as_text(cells).str.replace(r"^(\d+)\.0$", r"\1", regex=True))
 
 
@@ -76,6 +75,12 @@ def with_baseline(variable: pd.Series, level: object) -> pd.Series:
     if not chosen:
         raise InputError(f"The baseline {level} is not a level of {variable.name} ({listing(levels, 12)}).")
     return variable.astype("category").cat.reorder_categories(sorted(levels, key=lambda other: other != chosen[0]))
+
+
+def check_labels(cells: pd.Series) -> None:
+    """Refuse labels that would put unrelated samples together: rounded numbers, or a code for missing values."""
+    check_digits_kept(cells)
+    check_codes(cells, " If it is a real label, rename it.", of_labels=True)
 
 
 def codes_in(cells: pd.Series, of_labels: bool = False) -> pd.Series:

@@ -11,18 +11,20 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
+from cytowas.design.variables import check_labels
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, as_path, describe
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.matrices.betas import read_betas
 from cytowas.io.matrices.store import is_store
+from cytowas.io.sheets.missing_values import without_codes
 from cytowas.io.sheets.sample_matching import read_samples
 from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.io.text.delimited import MISSING
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.numerics import Flags, Integers
-from cytowas.options import Values
+from cytowas.options import Missing, Values
 
 _DONOR = r"(?i)(donor|subject|individual|patient)([ ._]?id)?"
 
@@ -97,6 +99,7 @@ def read_purified(
     donor: str | None = None,
     values: Values = "beta",
     only: pd.Index | None = None,
+    missing: Missing = None,
 ) -> Purified:
     """Read purified samples and their sheet.
 
@@ -107,6 +110,7 @@ def read_purified(
     cell_type : the sheet's column of cell types
     donor : its column of donors; by default one called donor, subject, individual or patient, if any
     only : the CpGs that are needed. Other rows may be skipped.
+    missing : the sheet's codes for missing values
     """
     name = describe(source, "the purified samples")
     folder = as_path(source) if isinstance(source, str | os.PathLike) else None
@@ -121,6 +125,7 @@ def read_purified(
             "holds betas.csv and samples.csv."
         )
     sheet = sheet_for(matrix, None) if samples is None else read_samples(samples, matrix.samples)
+    sheet = without_codes(sheet, missing, one_of_several=True)
     labels = _text_column(sheet, cell_type, "--cell-type")
     if unknown := labels.index[labels.isna()].tolist():
         journal.warn(f"Left out {counted(len(unknown), 'sample')} with no cell type: {listing(unknown)}.")
@@ -146,7 +151,9 @@ def _text_column(sheet: pd.DataFrame, column: str, option: str) -> pd.Series:
     alike = [name for name in sheet if _letters(name) == _letters(column)]
     if column not in sheet and len(alike) != 1:
         raise InputError(f"The sample sheet has no column {column}. Pass {option} with one of {listing(sheet, 12)}.")
-    text = sheet[column if column in sheet else alike[0]].astype(str).str.strip()
+    cells = sheet[column if column in sheet else alike[0]]
+    check_labels(cells)
+    text = cells.astype(str).str.strip()
     return text.mask(text.isin(MISSING))
 
 

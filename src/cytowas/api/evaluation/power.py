@@ -25,7 +25,7 @@ from cytowas.io import Source
 from cytowas.io.matrices.betas import read_betas
 from cytowas.io.sheets.sample_sheet import sheet_for
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.options import Memory, Scheduler, Values, check_choices, is_auto
+from cytowas.options import Memory, Missing, Scheduler, Values, check_choices, is_auto
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,6 +105,7 @@ def power(
     panel: PanelSource | list[PanelSource] = defaults.PANEL,
     values: Values = defaults.VALUES,
     seed: int = defaults.SEED,
+    missing: Missing = None,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -113,7 +114,7 @@ def power(
 
     Parameters
     ----------
-    betas, samples, model
+    betas, samples, model, missing
         The cohort, as for :func:`ewas`. What the model's terms explain does not count as noise. Without a
         model, the corrections run beside two random groups.
     sd
@@ -132,8 +133,10 @@ def power(
         panel = panel[0]
     if (betas is None) == (sd is None):
         raise InputError("Give either a cohort's BETAS, with --samples and --model if you like, or else --sd.")
-    current_run().refuse_unused("samples model panel correct values", betas is not None, "BETAS, in place of --sd")
-    current_run().refuse_unused("samples", model, "--model, to say which of its columns to allow for")
+    current_run().refuse_unused(
+        "samples missing model panel correct values", betas is not None, "BETAS, in place of --sd"
+    )
+    current_run().refuse_unused("samples missing", model, "--model, to say which of its columns to allow for")
     differences = tuple(np.unique(np.asarray(difference, float)).tolist())
     goal = Goal(differences, power, alpha, _ARRAY_TESTS if tests is None else tests, price)
     if sd is not None:
@@ -146,7 +149,9 @@ def power(
     panels = [] if is_auto(panel) else load_panels(panel)
     check_options(StudyOptions(panel=panels[0] if panels else defaults.PANEL), names)
     matrix = read_betas(betas, values=values)
-    design = _random_groups(matrix, seed) if model is None else _design(matrix, samples, model)
+    design = (
+        _random_groups(matrix, seed) if model is None else _design(sheet_for(matrix, samples, missing=missing), model)
+    )
     require_room(matrix.shape, design.columns.shape[1], names)
     if tests is None:
         goal = replace(goal, tests=max(_ARRAY_TESTS, len(matrix.cpgs)))
@@ -163,8 +168,8 @@ def power(
     return PowerResult(current_run(), sample_sizes(residuals.sds, goal), goal, residuals, explained)
 
 
-def _design(matrix: BlockMatrix, samples: Source | None, model: str) -> Design:
-    design = build_design(model, sheet_for(matrix, samples))
+def _design(sheet: pd.DataFrame, model: str) -> Design:
+    design = build_design(model, sheet)
     if design.n_tested > 1:
         raise InputError(
             f"The model's first term, {design.tested}, has {design.n_tested} coefficients. Put first a number, or a "

@@ -16,7 +16,7 @@ from cytowas.errors import InputError, listing
 from cytowas.io import Source, describe
 from cytowas.io.annotation.cpg_ids import look_like_cpgs
 from cytowas.io.sheets.tables import existing_file, is_text_table, read_table
-from cytowas.io.text.delimited import MISSING
+from cytowas.io.text.delimited import MISSING, find_delimiter
 from cytowas.io.text.lines import DAMAGE, check_unpacked
 
 # Our name for a column, and in order of preference its names in Illumina's, minfi's, sesame's and limma's tables.
@@ -103,7 +103,7 @@ def _stream(stream: IO[bytes], digest: Digest, path: Path) -> tuple[pd.DataFrame
     """``None`` if no header is found, or the first rows do not fit it."""
     for number in range(_PREAMBLE_LINES):
         line = stream.readline(2**16).decode("utf-8-sig", "replace")
-        delimiter = "\t" if "\t" in line else ","
+        delimiter = find_delimiter([line])
         names = [name.strip('"\r\n') for name in line.split(delimiter)]
         if "cpg" in (chosen := _choose(names)) and (number < _TITLE_LINES or "address_a" in chosen):
             break

@@ -10,7 +10,8 @@ import pandas as pd
 from cytowas.errors import listing
 from cytowas.numerics import Integers
 
-_PARTS = re.compile(r"\d+|[^\W\d_]+")
+# A position on a chip, such as R01C01, is one part.
+_PARTS = re.compile(r"r\d\dc\d\d|\d+|[^\W\d_]+")
 
 
 class Pairing(NamedTuple):
@@ -37,7 +38,7 @@ def pair_respelt(ids: pd.Index, samples: pd.Index) -> Pairing:
         name = samples[position]
         if wanted[row] in shared:
             doubt = f"The ID {given} could mean any of {listing(samples[free][keys == wanted[row]])}. "
-            doubt += "Write it as the matrix does."
+            doubt += "Write it exactly as that sample is named."
         elif ("+", "-") in zip(given + name, name + given, strict=True):
             continue  # CD34+ is not CD34-.
         elif (other := taken.setdefault(position, given)) != given and "." in name:
@@ -63,7 +64,7 @@ def pair_contained(ids: pd.Index, samples: pd.Index, known: Integers) -> Pairing
         if len(repeated := table[side][table[side].duplicated()]):
             rivals = table[other][table[side] == repeated.iloc[0]]
             doubt = f"{own[repeated.iloc[0]]} could go with any of {listing(others[i] for i in rivals)}. "
-            doubt += "Write each ID as the matrix does."
+            doubt += "Write each ID in full."
     return Pairing(positions, doubt)
 
 

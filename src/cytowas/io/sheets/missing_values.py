@@ -39,10 +39,13 @@ def no_answers(values: Iterable[str]) -> list[str]:
     ]
 
 
-def without_codes(sheet: pd.DataFrame, missing: Missing) -> pd.DataFrame:
-    """The sheet with the declared codes made missing. Call it after the join, so that no ID is taken for a code."""
+def without_codes(sheet: pd.DataFrame, missing: Missing, one_of_several: bool = False) -> pd.DataFrame:
+    """The sheet with the declared codes made missing. Call it after the join, so that no ID is taken for a code.
+
+    Codes for a column that the sheet lacks are refused, unless it is ``one_of_several`` sheets that they apply to.
+    """
     sheet, counts = sheet.copy(), {}
-    for column, codes in _declared(missing, sheet.columns).items():
+    for column, codes in _declared(missing, sheet.columns, one_of_several).items():
         distinct = sheet[column].dropna().unique()
         if coded := [value for value in distinct if _key(value) in codes]:
             hidden = sheet[column].isin(coded)
@@ -54,7 +57,7 @@ def without_codes(sheet: pd.DataFrame, missing: Missing) -> pd.DataFrame:
     return sheet
 
 
-def _declared(missing: Missing, columns: pd.Index) -> dict[str, set[float | str]]:
+def _declared(missing: Missing, columns: pd.Index, one_of_several: bool) -> dict[str, set[float | str]]:
     """Each column's codes. ``bmi=888`` holds for one column, and a bare code for all."""
     if isinstance(missing, Mapping):
         entries = [f"{name}={code}" for name, codes in missing.items() for code in _listed(codes)]
@@ -64,7 +67,7 @@ def _declared(missing: Missing, columns: pd.Index) -> dict[str, set[float | str]
     for entry in entries:
         name, _, code = (part.strip() for part in entry.rpartition("="))
         named = [name] if name in columns else [c for c in columns if not name or c.casefold() == name.casefold()]
-        if name and not named:
+        if name and not named and not one_of_several:
             raise InputError(f"--missing names {name}, which is not a column of the sheet ({listing(columns, 20)}).")
         for column in named:
             codes.setdefault(column, set()).add(_key(code))
