@@ -38,7 +38,7 @@ _TEXT = {
 NUMERIC = frozenset(_NUMBERS)
 _ALIASES = {ours: theirs.split() for ours, theirs in (_NUMBERS | _TEXT).items()}
 _OF_ONE_TERM = ("effect", "ratio", "se", "statistic", "ci_low", "ci_high", "p", "fdr")
-_STARTS_AS_NUMBER = re.compile(r"[<>≤=\s]*[-+−]?[.,]?\d")
+_STARTS_AS_NUMBER = re.compile(r"[<>≤=\s]*[-+−]?([.,]?\d|[iI]nf$)")
 
 Named = Mapping[str, str | Sequence[str]]
 """The user's names for some of our columns. Each table is searched for any of them."""
