@@ -194,6 +194,11 @@ def test_the_betas_among_other_r_objects():
     np.testing.assert_array_equal(matrix.read(), np.arange(1, 7).reshape(2, 3).T / 8)
 
 
+def test_the_missing_values_of_r_are_quiet_in_arithmetic():
+    with np.errstate(invalid="raise"):
+        assert np.isnan(read_betas(Path(__file__).parent / "data/matrix.rds").read().astype(np.float32)).sum() == 1
+
+
 def test_an_r_file_is_refused_by_its_unpacked_size(tmp_path):
     (tmp_path / "large.rds").write_bytes(gzip.compress(bytes(2**25), 1))
     with resources.using(1, "450M"), pytest.raises(InputError, match=r"large.rds.* needs about .*--memory"):

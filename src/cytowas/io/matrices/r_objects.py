@@ -62,6 +62,9 @@ def _strings(node: RObject | None) -> list[Any]:
 def _values(node: RObject) -> Any:
     if node.info.type == Type.STR:
         return np.array(_strings(node), object)
+    if node.info.type == Type.REAL:
+        # R's NA is a signalling NaN, on which NumPy's arithmetic would warn.
+        node.value[np.isnan(node.value)] = np.nan
     return node.value.astype(float).filled(np.nan) if np.ma.is_masked(node.value) else np.asarray(node.value)
 
 
@@ -78,8 +81,12 @@ def _columns(name: str, node: RObject) -> dict[str, Any]:
     """A data frame's column. One that is a matrix, as ``scale()`` leaves it, may give several; a list gives none."""
     if node.info.type not in _ATOMIC:
         return {}
-    attributes, values = _members(node.attributes), _values(node)
+    attributes = _members(node.attributes)
     classes = _strings(attributes.get("class"))
+    if "integer64" in classes:
+        whole = node.value.view(np.int64)
+        return {name: pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)}
+    values = _values(node)
     if "dim" in attributes and len(parts := values.reshape(-1, max(attributes["dim"].value[0], 1))) > 1:
         return {f"{name}.{number}": part for number, part in enumerate(parts, 1)}
     if "factor" in classes:
@@ -87,9 +94,6 @@ def _columns(name: str, node: RObject) -> dict[str, Any]:
         return {name: pd.Categorical(levels[np.nan_to_num(values).astype(int)], pd.Index(levels).dropna())}
     if "Date" in classes or "POSIXct" in classes:
         return {name: pd.to_datetime(values, unit="D" if "Date" in classes else "s")}
-    if "integer64" in classes:
-        whole = values.view(np.int64)
-        return {name: pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)}
     cells = pd.Series(values, name=name)
     # What the haven package keeps of an SPSS, Stata or SAS file.
     if "na_values" in attributes:

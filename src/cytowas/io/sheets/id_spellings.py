@@ -30,7 +30,7 @@ def pair_respelt(ids: pd.Index, samples: pd.Index) -> Pairing:
         return Pairing(exact)
     keys, wanted = _plain(samples[free]), _plain(ids)
     lookup = dict(zip(keys, free, strict=True))
-    positions, doubt = exact.copy(), ""
+    positions, doubt, alike = exact.copy(), "", ""
     taken: dict[int, str] = {}
     shared = set(keys[keys.duplicated()])
     for row in np.flatnonzero((exact < 0) & wanted.isin(keys)):
@@ -42,11 +42,11 @@ def pair_respelt(ids: pd.Index, samples: pd.Index) -> Pairing:
         elif ("+", "-") in zip(given + name, name + given, strict=True):
             continue  # CD34+ is not CD34-.
         elif (other := taken.setdefault(position, given)) != given and "." in name:
-            doubt = _renamed_by_r(f'"{other}" and "{given}" alike ({name})')
+            alike = alike or _renamed_by_r(f'"{other}" and "{given}" alike ({name})')
         elif not doubt and "." in name and f"{name}.1" in samples and f"{wanted[row]}.1" not in wanted:
             doubt = _renamed_by_r(f'"{given}" and another name alike ({name} and {name}.1)')
         positions[row] = position
-    return Pairing(positions, doubt)
+    return Pairing(positions, alike or doubt)
 
 
 def pair_contained(ids: pd.Index, samples: pd.Index, known: Integers) -> Pairing:
