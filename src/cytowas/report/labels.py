@@ -14,18 +14,26 @@ from cytowas.report.style import GREY, short
 # In points, per point of font size: a capital's width, and a line's height.
 _LETTER, _LINE = 0.7, 1.3
 _SMALL = 0.8
+# A row that was full would leave its names far from their points.
+_FULLEST = 0.9
+BELOW_NAMES = 0.82
 _MOST_SAMPLES = 8
 
 
 def name_from_above(ax: Axes, x: Floats, y: Floats, names: Sequence[str], italic: Sequence[bool]) -> None:
-    """A row along the top, with a line down to each point. It holds the first names that fit."""
+    """A row along the top, with a line down to each point. It holds the first names that fit.
+
+    Set the limits first, with no point above ``BELOW_NAMES`` of the height.
+    """
     size = _SMALL * rcParams["font.size"]
     widths = np.array([len(name) + 1.5 for name in names]) * _LETTER * size / _extent(ax)[0]
-    fitting = np.flatnonzero(np.cumsum(widths) <= 1).tolist()
+    fitting = np.flatnonzero(np.cumsum(widths) <= _FULLEST).tolist()
     wanted = _in_axes(ax, x[fitting], y[fitting])[:, 0]
+    knee = (ax.transScale + ax.transLimits).inverted().transform((0, BELOW_NAMES + 0.02))[1]
+    ax.vlines(x[fitting], y[fitting], knee, color=GREY, linewidth=0.4, zorder=1.5)
     for i, place in zip(fitting, spread(wanted, widths[fitting]), strict=True):
         style = "italic" if italic[i] else "normal"
-        _name(ax, names[i], (x[i], y[i]), (place, 0.95), (0.5, 0), ha="center", va="bottom", style=style)
+        _name(ax, names[i], (x[i], knee), (place, 0.95), (0.5, 0), ha="center", va="bottom", style=style)
 
 
 def name_samples(ax: Axes, x: pd.Series, y: pd.Series, flagged: pd.Series) -> None:
@@ -60,7 +68,7 @@ def spread(wanted: Floats, sizes: Floats) -> Floats:
 def _name(
     ax: Axes, name: str, point: tuple[float, float], at: tuple[float, float], edge: tuple[float, float], **text: str
 ) -> None:
-    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 2, "relpos": edge}
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 0, "relpos": edge}
     size = _SMALL * rcParams["font.size"]
     note = ax.annotate(name, point, at, textcoords="axes fraction", arrowprops=line, fontsize=size, zorder=1.5)
     note.set(in_layout=False, **text)

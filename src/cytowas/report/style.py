@@ -116,10 +116,13 @@ def titled(ax: Axes, title: str) -> Axes:
     return ax
 
 
-def wrapped(ax: Axes, text: str, size: float = 1.0, side: int = 0) -> str:
-    """Text on up to three lines that fit the axes' width (``side`` 0) or height, at ``size`` times the usual font."""
-    letters = int(ax.bbox.size[side] * 72 / ax.figure.dpi / (0.56 * size * mpl.rcParams["font.size"]))
-    return textwrap.fill(text, max(letters, 12), max_lines=3, placeholder="…").replace("$", r"\$")
+def wrapped(ax: Axes, text: str, size: float = 1.0) -> str:
+    """Text on up to three lines that fit the axes' width, at ``size`` times the usual font."""
+    letters = int(ax.bbox.width * 72 / ax.figure.dpi / (0.56 * size * mpl.rcParams["font.size"]))
+    letters = max(letters, 12)
+    # Lines of about equal length leave no word on its own.
+    even = min(len(text) // (len(text) // letters + 1) + 8, letters) if len(text) > letters else letters
+    return textwrap.fill(text, even, max_lines=3, placeholder="…").replace("$", r"\$")
 
 
 def short(label: object, most: int = 24) -> str:

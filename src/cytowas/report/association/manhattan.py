@@ -10,7 +10,7 @@ from cytowas.defaults import HIT_FDR
 from cytowas.errors import counted
 from cytowas.io.annotation.positions import build_of
 from cytowas.numerics import Flags, Floats
-from cytowas.report.labels import name_from_above
+from cytowas.report.labels import BELOW_NAMES, name_from_above
 from cytowas.report.page import Plot
 from cytowas.report.style import BLUE, GREY, INK, ORANGE, PALE, SKY, p_in_words, points, short, strength
 
@@ -20,7 +20,6 @@ _GAP = 0.006
 _MOST_NAMES = 10
 # An axis that would pass the second height is logarithmic above the first, so that the thresholds stay apart.
 _LINEAR, _TALL = 10, 40
-_BELOW_NAMES = 0.86
 
 
 def epigenome_wide(n_tested: int) -> float:
@@ -47,8 +46,8 @@ def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
         height = float(strength(HIT_FDR * n_hits / results["fdr"].count()))
         ax.axhline(height, color=INK, linestyle="--", linewidth=0.6, label=f"FDR {HIT_FDR}")
     ax.legend(loc="upper right", bbox_to_anchor=(1, -0.09), ncols=2, fontsize="small", borderpad=0, borderaxespad=0)
-    _heights(ax, y.max(initial=line), _BELOW_NAMES if hits.any() else 0.95)
-    _name_hits(ax, placed, x, y, hits)
+    _heights(ax, y.max(initial=line), BELOW_NAMES if hits.any() else 0.95)
+    name_hits(ax, placed, x, y, hits)
     return ax
 
 
@@ -73,6 +72,7 @@ def _along_genome(ax: Axes, placed: pd.DataFrame) -> tuple[Floats, Flags]:
 def _heights(ax: Axes, highest: float, share: float) -> None:
     """Make the highest point lie at this share of the axis."""
     ax.set_ylabel("−log₁₀ p")
+    ax.locator_params(axis="y", integer=True, steps=[1, 2, 5, 10])
     if highest > _TALL:
         ax.set_yscale("symlog", linthresh=_LINEAR, linscale=0.8)
         ax.set_ylabel(f"−log₁₀ p (log scale above {_LINEAR})")
@@ -83,15 +83,18 @@ def _heights(ax: Axes, highest: float, share: float) -> None:
     ax.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
-def _name_hits(ax: Axes, placed: pd.DataFrame, x: Floats, y: Floats, hits: Flags) -> None:
+def name_hits(ax: Axes, placed: pd.DataFrame, x: Floats, y: Floats, hits: Flags) -> None:
+    """Name the strongest hits of a table that was drawn at ``x`` and ``y``."""
     rows = np.flatnonzero(hits)
     rows = rows[np.argsort(-y[rows], kind="stable")[: 100 * _MOST_NAMES]]
     top = placed.iloc[rows]
-    genes = top["gene"].fillna("") if "gene" in top else [""] * len(top)
+    top = top.reindex(columns=["gene", "chr", "pos"]).astype({"gene": str, "chr": str, "pos": float})
     # One name for each gene, and for each peak: the 100 kb around its strongest CpG.
     named: dict[str, tuple[int, bool]] = {}
-    peaks: list[tuple[str, int]] = []
-    for row, cpg, gene, chromosome, pos in zip(rows, top.index, genes, top["chr"], top["pos"], strict=True):
+    peaks: list[tuple[str, float]] = []
+    for row, cpg, gene, chromosome, pos in zip(
+        rows, top.index, top["gene"].fillna(""), top["chr"], top["pos"], strict=True
+    ):
         name = short(gene.split(";")[0], 12) or short(cpg, 16)
         if name not in named and not any(chromosome == other and abs(pos - at) < 50_000 for other, at in peaks):
             named[name] = int(row), bool(gene)

@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from cytowas.association.analysis import FDR, Analysis, Association
 from cytowas.design.model_matrix import Design
 from cytowas.numerics import Flags, Floats
+from cytowas.report.association.manhattan import name_hits
 from cytowas.report.association.qq import plot_p_values
+from cytowas.report.labels import BELOW_NAMES
 from cytowas.report.style import BLUE, GREY, INK, points, strength, wrapped
 
 
@@ -45,9 +47,13 @@ def plot_qq(ax: Axes, studies: Mapping[str, Association]) -> Axes:
 
 
 def plot_volcano(ax: Axes, study: Association) -> Axes:
-    """Effects on the beta scale against p-values, with the hits in colour."""
+    """Effects on the beta scale against p-values, with the hits in colour and the strongest named."""
     table = study.table
-    hits_over_rest(ax, table["delta_beta"].to_numpy(), strength(table["p"]), (table["fdr"] < FDR).to_numpy())
+    x, y, hits = table["delta_beta"].to_numpy(), strength(table["p"]), (table["fdr"] < FDR).to_numpy()
+    hits_over_rest(ax, x, y, hits)
+    ax.set_ylim(0, np.nanmax(y, initial=1) / (BELOW_NAMES if hits.any() else 0.95))
+    ax.locator_params(axis="y", integer=True, steps=[1, 2, 5, 10])
+    name_hits(ax, table, x, y, hits & np.isfinite(x))
     ax.set(xlabel=wrapped(ax, f"Change in beta {effect_unit(study.design)}"), ylabel="−log₁₀ p")
     ax.locator_params(axis="x", nbins=5)
     return ax

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ from matplotlib.ticker import MaxNLocator
 from cytowas.association.analysis import Association
 from cytowas.association.regions import Regions
 from cytowas.association.regions.table import LEVEL, region_names, significant
+from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError, counted
 from cytowas.io.annotation.genome import as_chromosomes
 from cytowas.io.annotation.positions import build_of, rows_for, split_lists
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats, Integers
 from cytowas.report.association.plots import effect_unit
-from cytowas.report.association.values import exposure_of, in_groups, read_values
+from cytowas.report.association.values import exposure_of, in_groups, modifier_of, read_values
 from cytowas.report.page import Plot, Section, Table
 from cytowas.report.style import BLUE, GREEN, GREY, INK, colours, cut, p_in_words, short, wrapped
 
@@ -79,7 +81,7 @@ def plot_region(
     tracks = [ax.inset_axes((0, strip + half + 0.03, 1, half - 0.03))]
     tracks.append(ax.inset_axes((0, strip + 0.02, 1, half - 0.03), sharex=tracks[0]))
     _effects(tracks[0], x, table, (x >= span.start) & (x <= span.end))
-    _values(tracks[1], x, read_values(betas, study.design, rows, adjusted), in_groups(exposure_of(study.design)))
+    _values(tracks[1], x, read_values(betas, study.design, rows, adjusted), study.design)
     tracks[1].set_ylabel("Adjusted beta" if adjusted else "Beta value")
     low, high = min(x[0], span.start), max(x[-1], span.end)
     margin = max(0.02 * (high - low), 10)
@@ -93,8 +95,8 @@ def plot_region(
     build = short(build_of(study.table) or "build not named")
     tracks[-1].set(xlim=(low - margin, high + margin), xlabel=f"Position on {span.chromosome} ({build})")
     tracks[-1].xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter="{x:,.0f}")
-    title = f"{span}{note}. Effect: the change {effect_unit(study.design)}"
-    ax.set_title(wrapped(ax, title), fontsize="medium")
+    lines = f"{span}{note}", f"Effects are the change {effect_unit(study.design)}"
+    ax.set_title("\n".join(wrapped(ax, line) for line in lines), fontsize="medium")
     return ax
 
 
@@ -117,15 +119,19 @@ def _effects(ax: Axes, x: Floats, table: pd.DataFrame, inside: np.ndarray) -> No
     ax.set_ylabel("Effect (95% CI)" if low.notna().any() else "Effect")
 
 
-def _values(ax: Axes, x: Floats, values: Floats, groups: pd.Series) -> None:
-    """Each group's mean, within a band from its lower to its upper quartile."""
-    levels, lines = groups.cat.categories, []
-    for level, colour in zip(levels, colours(len(levels)), strict=True):
-        inside = pd.DataFrame(values[:, (groups == level).to_numpy()].T)
-        ax.fill_between(x, inside.quantile(0.25), inside.quantile(0.75), color=colour, alpha=0.2, linewidth=0)
-        lines += ax.plot(x, inside.mean(), "o-", color=colour, markersize=2.5, markeredgewidth=0, linewidth=0.9)
-    names, title = [short(level, 16) for level in levels], short(groups.name, 16)
-    ax.legend(lines, names, title=title, loc="center left", bbox_to_anchor=(1, 0.5), ncols=len(levels) // 9 + 1)
+def _values(ax: Axes, x: Floats, values: Floats, design: Design) -> None:
+    """Each group's mean, in a band between its quartiles; or a line for each level of a variable that modifies it."""
+    groups, (modifier, strata) = in_groups(exposure_of(design)), modifier_of(design)
+    levels, lines, names = groups.cat.categories, [], []
+    for (stratum, part), dashes in zip(strata.items(), cycle(["-", "--", ":", "-."])):
+        for level, colour in zip(levels, colours(len(levels)), strict=True):
+            inside = pd.DataFrame(values[:, (groups == level).to_numpy() & part].T)
+            if not modifier:
+                ax.fill_between(x, inside.quantile(0.25), inside.quantile(0.75), color=colour, alpha=0.2, linewidth=0)
+            lines += ax.plot(x, inside.mean(), marker="o", linestyle=dashes, color=colour, markersize=2, linewidth=0.9)
+            names.append(short(level, 16) + f", {stratum}" * bool(modifier))
+    title = short(groups.name, 16) + f", {modifier}" * bool(modifier)
+    ax.legend(lines, names, title=title, loc="center left", bbox_to_anchor=(1, 0.5), ncols=len(lines) // 10 + 1)
 
 
 def _features(table: pd.DataFrame, annotation: pd.DataFrame | None) -> list[tuple[str, dict[str, np.ndarray]]]:

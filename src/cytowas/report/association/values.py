@@ -12,7 +12,7 @@ from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError, listing
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.numerics import Floats, Integers
+from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.least_squares import fit_rows
 from cytowas.report.page import Plot
 from cytowas.report.style import INK, colours, p_in_words, short, wrapped
@@ -35,6 +35,14 @@ def in_groups(variable: pd.Series) -> pd.Series:
     groups = pd.cut(variable, np.unique(variable.quantile([0, 1 / 3, 2 / 3, 1])), labels=False, include_lowest=True)
     spans = variable.groupby(groups).agg(lambda values: f"{values.min():.4g} to {values.max():.4g}")
     return groups.map(spans).astype(pd.CategoricalDtype(spans.unique())).rename(variable.name)
+
+
+def modifier_of(design: Design) -> tuple[str, dict[str, Flags]]:
+    """The label of a variable that interacts with the exposure and its groups' samples, or else one group of all."""
+    if design.interaction is None:
+        return "", {"": np.full(len(design.samples), True)}
+    groups = in_groups(design.interaction.modifier[design.samples])
+    return short(groups.name, 14), {short(level, 20): (groups == level).to_numpy() for level in groups.cat.categories}
 
 
 def read_values(betas: BlockMatrix, design: Design, rows: Integers, adjusted: bool = False) -> Floats:
@@ -63,8 +71,7 @@ def plot_cpg(ax: Axes, betas: BlockMatrix, study: Association, row: int, adjuste
     """Boxes for an exposure in groups, or else a scatter with its line; in colours if another variable modifies it."""
     design, result = study.design, study.table.iloc[row]
     y, exposure = read_values(betas, design, np.array([row]), adjusted)[0], exposure_of(design)
-    hue = None if design.interaction is None else in_groups(design.interaction.modifier[design.samples])
-    parts = {"": np.full(len(y), True)} if hue is None else {v: (hue == v).to_numpy() for v in hue.cat.categories}
+    modifier, parts = modifier_of(design)
     grouped = isinstance(exposure.dtype, pd.CategoricalDtype) or exposure.nunique() <= _FEW_VALUES
     x = in_groups(exposure).cat.codes.to_numpy(float) if grouped else exposure.to_numpy(float)
     size, opacity = (3.5, 0.8) if len(y) < 150 else (2.2, 0.5) if len(y) < _MANY else (1.2, 0.3)
@@ -78,14 +85,13 @@ def plot_cpg(ax: Axes, betas: BlockMatrix, study: Association, row: int, adjuste
         elif len(np.unique(across)) > 1:
             ends = np.array([across.min(), across.max()])
             line = np.polynomial.Polynomial.fit(across, values, 1)(ends)
-            ax.plot(ends, line, color=INK if hue is None else colour, linewidth=1, zorder=3)
+            ax.plot(ends, line, color=colour if modifier else INK, linewidth=1, zorder=3)
         look = {"color": colour, "markersize": size, "alpha": opacity, "rasterized": len(y) >= _MANY}
         handles += ax.plot(across, values, "o", markeredgewidth=0, **look)
     if grouped:
         _name_groups(ax, in_groups(exposure)[np.isfinite(y)].value_counts(sort=False))
-    if hue is not None:
-        names, title = [short(level, 14) for level in parts], short(hue.name, 14)
-        ax.legend(handles, names, title=title, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0, borderpad=0)
+    if modifier:
+        ax.legend(handles, parts, title=modifier, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
     gene = f" ({short(result['gene'].split(';')[0], 12)})" if pd.notna(result.get("gene")) else ""
     test = f"p = {p_in_words(result['p'])} for {design.tested_in_words}" if pd.notna(result["p"]) else "not tested"
     ax.set_title(f"{short(result.name)}{gene}\n{wrapped(ax, test)}", fontsize="medium")
