@@ -11,6 +11,7 @@ from cytowas.association.regions.layout import MAX_GAP, Layout
 from cytowas.association.regions.table import LEVEL, significant, tabulate
 from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError, counted
+from cytowas.inference.estimates import meta_analysis_se
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Statement
 
@@ -38,7 +39,8 @@ def find_regions(
     if method == "dmrff":
         from cytowas.association.regions import dmrff
 
-        tests = (results[name].to_numpy(float)[layout.rows] for name in ("effect", "se", "p"))
+        se = meta_analysis_se(results) if "p_raised" in results else results["se"]
+        tests = (column.to_numpy(float)[layout.rows] for column in (results["effect"], se, results["p"]))
         runs, statement = dmrff.dmrff(matrix, layout, *tests), dmrff.METHOD
     else:
         from cytowas.association.regions.scan import scan

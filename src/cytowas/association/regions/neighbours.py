@@ -9,6 +9,7 @@ from xopen import xopen
 from cytowas.association.regions.layout import Layout, map_chunks
 from cytowas.io.output import write_csv
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.resources import require_memory
 from cytowas.numerics import Floats
 from cytowas.numerics.weighted import row_means
 
@@ -44,6 +45,8 @@ def neighbour_table(matrix: BlockMatrix, results: pd.DataFrame) -> pd.DataFrame:
     ``r3`` is with the CpG three rows down. It is missing across a gap that no region can span.
     """
     layout = Layout.of(results)
+    # The table, and the copy from which it is written.
+    require_memory(2 * 8 * (len(CORRELATIONS) + 8) * len(layout), "The table of neighbours")
     sd, band = measure_neighbours(matrix, layout, len(CORRELATIONS))
     table = results.filter(["chr", "pos", "gene", "effect", "se"]).iloc[layout.rows].assign(sd=sd)
     return pd.concat([table, pd.DataFrame(band, table.index, CORRELATIONS, copy=False)], axis=1)

@@ -19,14 +19,17 @@ from cytowas.association.regions.weighting import Weighting
 from cytowas.association.regions.windows import LONGEST, Candidates, Scorer, Windows
 from cytowas.design.model_matrix import Design
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.resources import require_memory
 from cytowas.methods import Statement
 from cytowas.numerics import Flags, Floats, Integers
 
 _MOST_PERMUTATIONS, _FEWEST_PERMUTATIONS = 1000, 100
 # Windows × permutations: about a second's work.
 _BUDGET = 2**28
-# The weights and priors are fitted to this many evenly spaced stretches of the genome.
-_PILOT_STRETCHES, _PILOT_VALUES, _PILOT_ROWS = 64, 2**21, 2**14
+# The layout's arrays, and two copies of the permutations in single precision.
+_BYTES_PER_CPG, _BYTES_PER_SAMPLE = 48, 8 * _MOST_PERMUTATIONS
+# The weights and priors are fitted to at most this many evenly spaced stretches of the genome.
+_PILOT_STRETCHES, _PILOT_VALUES, _PILOT_ROWS = 64, 2**20, 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ def scan(matrix: BlockMatrix, design: Design, layout: Layout, hits: Floats, leve
     distribution, and the others stand in for them. Adjacent windows of one direction with an FDR under ``level`` are
     joined.
     """
+    require_memory(_BYTES_PER_CPG * len(layout) + _BYTES_PER_SAMPLE * len(design.samples), "The scan for regions")
     lengths = np.minimum(layout.following + 1, LONGEST)
     n_windows, scorer = int((lengths - 1).sum()), _fit_scorer(matrix, design, layout)
     exposure, pool = scorer.weighting.exposure, scorer.weighting.permutations(_MOST_PERMUTATIONS, seed)
@@ -96,8 +100,9 @@ def scan(matrix: BlockMatrix, design: Design, layout: Layout, hits: Floats, leve
 
 
 def _fit_scorer(matrix: BlockMatrix, design: Design, layout: Layout) -> Scorer:
-    size = max(min(_PILOT_VALUES // len(design.samples), _PILOT_ROWS) // _PILOT_STRETCHES, LONGEST)
-    firsts = np.arange(_PILOT_STRETCHES) * len(layout) // _PILOT_STRETCHES
+    n_rows = np.clip(_PILOT_VALUES // len(design.samples), 8 * LONGEST, _PILOT_ROWS)
+    n_stretches = min(n_rows // LONGEST, _PILOT_STRETCHES)
+    firsts, size = np.arange(n_stretches) * len(layout) // n_stretches, n_rows // n_stretches
     pilot = layout[np.unique(np.minimum(firsts[:, None] + np.arange(size), len(layout) - 1))]
     values = matrix.read(np.sort(pilot.rows))[pilot.rows.argsort().argsort()]
     return Scorer.estimate(Weighting.estimate(design, values), values, np.minimum(pilot.following + 1, LONGEST))

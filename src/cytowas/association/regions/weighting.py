@@ -18,7 +18,7 @@ from cytowas.numerics.least_squares import filled_residuals, fit_rows, orthonorm
 _CLIP = 2.0 * np.sqrt(np.pi / 2)
 # A noisy sample's residuals spill into the others' until it is weighted down, so the weights are refined.
 _ROUNDS = 3
-_TINY = 1e-12
+_AT_ONCE, _TINY = 100, 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,11 @@ class Weighting:
 
         With groups, their means are permuted among groups, and the deviations within each.
         """
-        design, groups, rng = self.design, self.design.grouping, np.random.default_rng(seed)
+        rng = np.random.default_rng(seed)
+        return np.concatenate([self._draw(min(_AT_ONCE, count - i), rng) for i in range(0, count, _AT_ONCE)], axis=2)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> Any:
+        design, groups = self.design, self.design.grouping
         exposure = design.basis[:, -design.n_tested :].T
         # Drawing in the order of the sample names keeps the result independent of the columns' order.
         ranks = design.samples.argsort().argsort()
@@ -121,7 +125,7 @@ class Weighting:
         permuted -= permuted @ self._basis @ self._basis.T
         _, sizes, bases = np.linalg.svd(permuted, full_matrices=False)
         likeness = np.square(bases @ self._exposure.T).sum(axis=(1, 2)) / design.n_tested
-        return self._in_coordinates(bases[(sizes[:, -1] > 1e-6 * sizes.max()) & (likeness < 0.98)])
+        return self._in_coordinates(bases[(sizes[:, -1] > 1e-6) & (likeness < 0.98)])
 
     def _whiten(self, rows: Floats) -> Floats:
         groups = self.design.grouping

@@ -51,7 +51,7 @@ def plot_volcano(ax: Axes, study: Association) -> Axes:
     table = study.table
     x, y, hits = table["delta_beta"].to_numpy(), strength(table["p"]), (table["fdr"] < FDR).to_numpy()
     hits_over_rest(ax, x, y, hits)
-    ax.set_ylim(0, np.nanmax(y, initial=1) / (BELOW_NAMES if hits.any() else 0.95))
+    ax.set_ylim(0, float(np.nanmax(y, initial=1)) / (BELOW_NAMES if hits.any() else 0.95))
     ax.locator_params(axis="y", integer=True, steps=[1, 2, 5, 10])
     name_hits(ax, table, x, y, hits & np.isfinite(x))
     ax.set(xlabel=wrapped(ax, f"Change in beta {effect_unit(study.design)}"), ylabel="−log₁₀ p")
