@@ -9,8 +9,8 @@ from scipy.optimize import nnls
 
 import cytowas
 from cytowas.deconvolution.composition import estimate_composition
-from cytowas.deconvolution.fitting import Fitter
 from cytowas.deconvolution.generalised import fit_generalised
+from cytowas.deconvolution.intervals import from_misfit
 from cytowas.matrix.blocks import BlockMatrix
 
 
@@ -21,13 +21,17 @@ def test_generalised_fit_equals_nnls_after_whitening(gaps):
     rows = rng.dirichlet(np.full(4, 0.3), 10) @ design.T + rng.normal(0, 0.1, (10, 40))
     added = rng.uniform(0, 0.02, rows.shape) * gaps
     rows[rng.random(rows.shape) < 0.2 * gaps] = np.nan
-    fit = fit_generalised(rows, design, variance, factors, added if gaps else None)
+    own = rng.normal(0, 0.1, (10, 2, 40))
+    precision = ~np.isnan(rows) / (variance + added) if gaps else 1 / variance[None]
+    fit = fit_generalised(np.nan_to_num(rows), design, precision, factors, own if gaps else None)
     for i, seen in enumerate(~np.isnan(rows)):
-        covariance = (np.diag(variance + added[i]) + factors @ factors.T)[np.ix_(seen, seen)]
+        covariance = np.diag(variance + added[i]) + factors @ factors.T + gaps * own[i].T @ own[i]
+        covariance = covariance[np.ix_(seen, seen)]
         whiten = np.linalg.inv(np.linalg.cholesky(covariance))
-        weights, distance = nnls(whiten @ design[seen], whiten @ rows[i, seen])
+        weights = nnls(whiten @ design[seen], whiten @ rows[i, seen])[0]
         np.testing.assert_allclose(fit.weights[i], weights, atol=1e-10)
-        assert fit.dispersion[i] == pytest.approx(distance**2 / (seen.sum() - 4))
+        scaled = np.linalg.solve(covariance, (rows[i] - design @ weights)[seen])
+        np.testing.assert_allclose(fit.residuals[i, seen], (variance + added[i])[seen] * scaled, atol=1e-10)
     assert (fit.weights == 0).any()
 
 
@@ -68,19 +72,17 @@ def test_few_reads_widen_intervals_but_are_not_a_poor_fit():
     (shallow, truth), (deep, _) = sequenced(panel, 100, mean_depth=3), sequenced(panel, 100, mean_depth=100)
     found = estimate_composition(shallow, panel)
     assert not found.diagnostics["poor_fit"].any()
-    fitter = Fitter(panel, np.arange(len(panel.means)), "auto")
-    errors = [fitter.standard_errors(m.read().T, truth, m.depth.read().T) for m in (shallow, deep)]
-    assert (errors[0] > 2 * errors[1]).all()
     assert (found.margins.mean() > 2 * estimate_composition(deep, panel).margins.mean()).all()
     assert 0.85 <= ((found.fractions - truth).abs() <= found.margins).mean(axis=None) <= 0.95
 
 
-def test_standard_errors_match_marker_noise():
-    panel, rng = cytowas.load_panel("blood6-450k"), np.random.default_rng(0)
-    fitter, truth = Fitter(panel, np.arange(len(panel.means)), "auto"), rng.dirichlet(np.full(6, 3.0), 300)
-    betas = truth @ fitter.means.T + rng.normal(0, 0.03, (300, len(panel.means)))
-    fractions = fitter.fractions(betas)
-    assert 0.87 <= np.mean(np.abs(fractions - truth) < 1.645 * fitter.standard_errors(betas, fractions)) <= 0.93
+def test_margins_are_standard_errors_when_reads_explain_all_the_noise():
+    means, rng = cytowas.load_panel("blood6-450k").means.to_numpy(), np.random.default_rng(0)
+    truth = rng.dirichlet(np.full(6, 3.0), 300)
+    betas = truth @ means.T + rng.normal(0, 0.03, (300, len(means)))
+    fractions = fit_generalised(betas, means, np.ones((1, len(means))), means[:, :0], sum_sd=1e-4).weights
+    margins = from_misfit(betas, fractions, means, np.array([[0.035**2]]), np.ones((1, 1))).half_widths
+    assert 0.87 <= np.mean(np.abs(fractions - truth) < margins) <= 0.93
 
 
 def test_intervals_do_not_follow_later_edits_of_the_callers_frame():
@@ -100,7 +102,7 @@ def test_means_only_intervals_cover_cells_that_differ_from_the_panels(tmp_path):
     betas.iloc[5:, 0] = np.nan
     result = cytowas.deconvolve(betas)
     intervals = pd.read_csv(result.save(tmp_path, report=False) / "intervals.csv")
-    assert list(intervals) == ["sample", "cell_type", "fraction", "lower", "upper"]
+    assert list(intervals) == ["sample", "cell_type", "fraction", "lower", "upper", "detection_limit", "below_detection"]
     assert intervals[["lower", "upper"]].iloc[:6].isna().all(axis=None)
     assert 0.8 <= pd.Series(truth.ravel()).between(intervals["lower"], intervals["upper"]).iloc[6:].mean() <= 0.95
     assert "misfit" in repr(result)

@@ -202,7 +202,7 @@ def test_a_format_1_folder_opens():
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [
-        ("panel.json", json.dumps({"format": 2}), "has format 2.*Upgrade"),
+        ("panel.json", json.dumps({"format": 3}), "has format 3.*Upgrade"),
         ("panel.json", "{", "damaged"),
         ("noise.csv", "cpg,variance\ncg00000001,0.1\n", "damaged"),
         ("panel.csv", "cpg,B,A\ncg00000001,0.1,0.9\n", "different cell types"),

@@ -22,6 +22,7 @@ from cytowas.options import Memory, Select, Values
 from cytowas.selection.building import Build, Recipe, build
 from cytowas.selection.idol import FEWEST_TRAINING, Sweep, Training
 from cytowas.selection.purified import Purified, read_purified
+from cytowas.selection.validation import ELSEWHERE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,11 @@ class PanelBuild(Result):
 
     @property
     def cross_validation(self) -> pd.DataFrame | None:
-        """Held-out ``r2``, ``rmse`` and ``bias``, by ``mixtures`` (simulated or measured), ``method`` and type."""
+        """Held-out ``r2``, ``rmse`` and ``bias``, by ``mixtures``, ``method`` and type.
+
+        The mixtures are ``simulated`` or ``measured``. The simulated ones also have ``rmse_other_lab``, their
+        error with simulated impurity and differences between arrays.
+        """
         return self._build.validation and self._build.validation.scores
 
     @property
@@ -179,7 +184,8 @@ def build_panel(
     built = build(purified, training, recipe)
     if built.validation:
         for mixtures, rmse in built.validation.rmse.items():
-            journal.note(f"Cross-validated RMSE on {mixtures} mixtures: {100 * rmse:.2f} percentage points.")
+            on = "the same, as if from another laboratory" if mixtures == ELSEWHERE else f"{mixtures} mixtures"
+            journal.note(f"Cross-validated RMSE on {on}: {100 * rmse:.2f} percentage points.")
     return PanelBuild(current_run(), built)
 
 

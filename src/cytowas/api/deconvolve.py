@@ -29,8 +29,8 @@ class DeconvolutionResult(Result):
 
     _composition: Composition
     _shared: pd.DataFrame | None
-    """The intervals are computed later, perhaps from the caller's memory. While this shallow copy lives, pandas
-    copies the caller's frame before any edit."""
+    """The intervals and diagnostics are computed later, perhaps from the caller's memory. While this shallow copy
+    lives, pandas copies the caller's frame before any edit."""
 
     @property
     def fractions(self) -> pd.DataFrame:
@@ -41,6 +41,7 @@ class DeconvolutionResult(Result):
     def intervals(self) -> pd.DataFrame:
         """A row for each sample and ``cell_type``: its ``fraction``, and the 90% interval ``lower`` to ``upper``.
 
+        ``below_detection`` marks a fraction under its ``detection_limit``: the type may be absent.
         With a cross-validated panel from :func:`cytowas.build_panel`, they are scaled to its held-out errors.
         With means alone, differences between the panel's cells and the sample's are judged from its misfit.
         """
@@ -49,8 +50,17 @@ class DeconvolutionResult(Result):
 
     @property
     def diagnostics(self) -> pd.DataFrame:
-        """Per sample: ``markers`` used, ``fit_error``, and the flag ``poor_fit``."""
-        return self._composition.diagnostics
+        """Per sample: ``markers`` used, ``fit_error``, ``poor_fit``, and the ``unexplained`` share of its cells.
+
+        ``fractions`` are shares of the cells that the panel does describe.
+        """
+        with self.run.resumed():
+            return self._composition.diagnostics
+
+    @property
+    def detection_limits(self) -> pd.Series:
+        """Per cell type: the median of the samples' limits of detection, which ``intervals`` has one by one."""
+        return self.intervals.groupby("cell_type", sort=False)["detection_limit"].median()
 
     @property
     def coverage(self) -> pd.DataFrame:
@@ -70,11 +80,11 @@ class DeconvolutionResult(Result):
         return composition.plot_samples(style.axes(ax), self.fractions)
 
     def plot_fit(self, ax: "Axes | None" = None) -> "Axes":
-        """Each sample's fit error, against the limit for a poor fit."""
+        """Each sample's unexplained share and fit error, against the limits for a poor fit."""
         from cytowas.report import style
         from cytowas.report.panels import composition
 
-        return composition.plot_fit(style.axes(ax), self.diagnostics)
+        return composition.plot_fit(style.axes(ax), self.diagnostics, self.panel.unexplained_limit)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         return {"fractions.csv": self.fractions, "diagnostics.csv": self.diagnostics, "intervals.csv": self.intervals}

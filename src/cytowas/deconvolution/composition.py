@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cytowas import journal
+from cytowas.deconvolution.cell_types import members
 from cytowas.deconvolution.fitting import Fitter, statement
 from cytowas.deconvolution.markers import Coverage, Markers, find_markers, marker_depth
 from cytowas.deconvolution.panel import Panel
@@ -20,9 +21,52 @@ from cytowas.methods import Statement
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.options import Method
 
-POOR_FIT = 0.14
-"""Fit errors above this are flagged."""
+FIT_ERROR_LIMIT = 0.14
+"""Above this, a sample is all misfit, and its unknown cells cannot be told from noise. Whole blood stays under it."""
+# Other tissues differ from blood at over this share of its markers, and other blood cells at fewer.
+_FOREIGN_SHIFTED = 0.2
+_WORST_CHECKED = 50
 _CHUNK_VALUES = 2**18
+_SMALL_CHUNK_VALUES = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """The fitted samples. What costs more than their fractions is computed from here, when it is first needed."""
+
+    fitter: Fitter
+    betas: Floats
+    """(markers, samples), as is ``depth``."""
+    depth: Floats | None
+    fractions: Floats
+    markers_used: Integers
+    fit_errors: Floats
+
+    @cached_property
+    def unexplained(self) -> Floats:
+        """(2, samples): the share of unknown cells, and that of the markers which they shift."""
+        return self.apply(self.fitter.unexplained, np.arange(len(self.fractions)), (2,)).T
+
+    @cached_property
+    def margins(self) -> Floats:
+        """(2, samples, types): half the width of each interval, and each limit of detection."""
+        shape = 2, self.fractions.shape[1]
+        return self.apply(self.fitter.margins, np.arange(len(self.fractions)), shape).swapaxes(0, 1)
+
+    def apply(self, compute: Callable[..., tuple[Floats, ...]], samples: Integers, shape: tuple[int, ...]) -> Floats:
+        """``compute(betas, fractions, depth)`` for these samples: (samples, *shape), missing without fractions."""
+
+        def of_chunk(positions: Integers) -> Floats:
+            chunk = samples[positions]
+            reads = None if self.depth is None else self.depth[:, chunk].T
+            return np.stack(compute(np.ascontiguousarray(self.betas[:, chunk].T), self.fractions[chunk], reads), axis=1)
+
+        result, fitted = np.full((len(samples), *shape), np.nan), np.flatnonzero(~np.isnan(self.fractions[samples, 0]))
+        size = _SMALL_CHUNK_VALUES // len(self.betas) + 1
+        chunks = [fitted[start : start + size] for start in range(0, len(fitted), size)]
+        for positions, part in zip(chunks, map_in_order(of_chunk, chunks), strict=True):
+            result[positions] = part
+        return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +75,40 @@ class Composition:
 
     fractions: pd.DataFrame
     """Samples × cell types, in the panel's order. Missing for a sample with too few markers."""
-    diagnostics: pd.DataFrame
-    """Per sample: ``markers`` used, ``fit_error`` and ``poor_fit``."""
     coverage: pd.DataFrame
     """Per cell type: ``markers`` in the panel, and those ``present`` in the data."""
     panel: Panel
     method: Method
-    find_margins: Callable[[], Floats] = field(repr=False)
-    """Computes ``margins``. Most callers need none, and they cost more than the fractions."""
+    fits: Fits = field(repr=False)
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """Per sample: ``markers`` used, ``fit_error``, ``poor_fit``, and the ``unexplained`` share of its cells."""
+        fits, unexplained = self.fits, self.fits.unexplained[0]
+        poor = _is_poor(self.panel, fits.unexplained, fits.fit_errors)
+        columns = {"markers": fits.markers_used, "fit_error": fits.fit_errors, "poor_fit": poor}
+        return pd.DataFrame(columns | {"unexplained": unexplained}, self.fractions.index)
+
+    @property
+    def advice(self) -> str:
+        """What the samples that fit poorly look like, and which panel to try."""
+        unexplained, shifted = self.fits.unexplained
+        unknown, types = _has_unknown_cells(self.panel, self.fits.unexplained), self.panel.cell_types
+        if 2 * unknown.sum() <= (self.diagnostics["poor_fit"] & self.fractions.notna().all(axis=1)).sum():
+            return "The misfit is at all markers alike, as from a failed array or an unrelated tissue."
+        share = f"About {np.median(unexplained[unknown]):.0%} of the cells are of no type in the panel"
+        if {*members("Immune", types), "nRBC"} < {*types, "nRBC"}:
+            return f"{share}. 'cytowas panel list' names the panels for other tissues."
+        if np.median(shifted[unknown]) > _FOREIGN_SHIFTED:
+            return (
+                f"{share}, and they look like no blood cell, as do the epithelial cells of saliva or a swab. Try the "
+                "panel saliva, or epidish-epithelial-3 with its Immune part divided by a blood panel."
+            )
+        cord = "" if "nRBC" in types else "For cord blood, try the panel idol-cord-517. "
+        return (
+            f"{share}, and they look like another kind of blood cell. {cord}For eosinophils or memory cells, try "
+            "blood12-epic or epidish-blood-12-450k; for children or mixed ages, epidish-unilife-19."
+        )
 
     @property
     def methods(self) -> list[Statement]:
@@ -58,17 +128,25 @@ class Composition:
     @cached_property
     def margins(self) -> pd.DataFrame:
         """Samples × cell types: half the width of each interval, before it is cut to lie between 0 and 1."""
-        return pd.DataFrame(self.find_margins(), self.fractions.index, self.fractions.columns)
+        return pd.DataFrame(self.fits.margins[0], self.fractions.index, self.fractions.columns)
+
+    @cached_property
+    def detection_limits(self) -> pd.DataFrame:
+        """Samples × cell types: the estimate that a type which is absent would pass one time in twenty."""
+        return pd.DataFrame(self.fits.margins[1], self.fractions.index, self.fractions.columns)
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
-        """A row for each sample and ``cell_type``: its ``fraction``, and the 90% interval ``lower`` to ``upper``."""
+        """A row for each sample and ``cell_type``: its ``fraction``, 90% interval and limit of detection."""
         fractions, margins = self.fractions.to_numpy().ravel(), self.margins.to_numpy().ravel()
+        limits = np.minimum(self.detection_limits.to_numpy().ravel(), 1.0)
         columns = {
             "cell_type": np.tile(self.fractions.columns, len(self.fractions)),
             "fraction": fractions,
             "lower": np.clip(fractions - margins, 0, 1),
             "upper": np.minimum(fractions + margins, np.maximum(fractions, 1)),
+            "detection_limit": limits,
+            "below_detection": pd.arrays.BooleanArray(fractions <= limits, np.isnan(fractions)),
         }
         return pd.DataFrame(columns, self.fractions.index.repeat(self.fractions.shape[1]))
 
@@ -94,7 +172,8 @@ def fit_markers(
     means = fitter.means
     information = means.var(axis=1)
     complete_is_enough = not coverage.lost_types(np.ones((1, len(means)), bool)).any()
-    size = _CHUNK_VALUES // max(len(means), 1) + 1
+    # The default's many passes over a chunk are faster if it stays in the processor's cache.
+    size = (_SMALL_CHUNK_VALUES if method == "auto" else _CHUNK_VALUES) // max(len(means), 1) + 1
     chunks = [slice(start, start + size) for start in range(0, len(matrix.samples), size)]
 
     def fit(chunk: slice) -> tuple[Any, ...]:
@@ -121,25 +200,33 @@ def fit_markers(
         raise coverage.refusal(~np.isnan(markers.betas[:, used.argmax()]), matrix.cpgs)
     composition = Composition(
         pd.DataFrame(fractions, matrix.samples, panel.means.columns),
-        pd.DataFrame({"markers": used, "fit_error": errors, "poor_fit": ~(errors <= POOR_FIT)}, matrix.samples),
         coverage.table(present.sum(axis=0) > 0),
         panel,
         method,
-        partial(_margins, fitter, markers.betas, depth, fractions, size),
+        Fits(fitter, markers.betas, depth, fractions, used, errors),
     )
     return composition, enough
 
 
-def _margins(fitter: Fitter, betas: Floats, depth: Floats | None, fractions: Floats, size: int) -> Floats:
-    def of_chunk(samples: Integers) -> Floats:
-        reads = None if depth is None else depth[:, samples].T
-        return fitter.margins(betas[:, samples].T, fractions[samples], reads)
+def _has_unknown_cells(panel: Panel, unexplained: Floats) -> Flags:
+    """Cells unlike any known type shift many markers, which measures their share well, so their limit is half."""
+    share, shifted = unexplained
+    return share > panel.unexplained_limit / np.where(shifted > _FOREIGN_SHIFTED, 2, 1)
 
-    margins, fitted = np.full(fractions.shape, np.nan), np.flatnonzero(~np.isnan(fractions[:, 0]))
-    chunks = [fitted[start : start + size] for start in range(0, len(fitted), size)]
-    for samples, part in zip(chunks, map_in_order(of_chunk, chunks), strict=True):
-        margins[samples] = part
-    return margins
+
+def _is_poor(panel: Panel, unexplained: Floats, fit_errors: Floats) -> Flags:
+    return _has_unknown_cells(panel, unexplained) | ~(fit_errors <= FIT_ERROR_LIMIT)
+
+
+def _poor_samples(composition: Composition, enough: Flags) -> pd.Index:
+    """Those with enough markers that fit poorly. In a large study, none is sought if the largest misfits are fine."""
+    fits, samples = composition.fits, composition.fractions.index
+    if len(samples) > 2 * _WORST_CHECKED:
+        worst = np.argsort(np.where(enough, np.nan_to_num(fits.fit_errors, nan=np.inf), -1.0))[-_WORST_CHECKED:]
+        unexplained = fits.apply(fits.fitter.unexplained, worst, (2,)).T
+        if not (_is_poor(composition.panel, unexplained, fits.fit_errors[worst]) & enough[worst]).any():
+            return samples[:0]
+    return samples[composition.diagnostics["poor_fit"] & enough]
 
 
 def _fit_errors(betas: Floats, missing: Flags, fitted: Floats, information: Floats) -> Floats:
@@ -155,10 +242,9 @@ def _fit_errors(betas: Floats, missing: Flags, fitted: Floats, information: Floa
 
 
 def _record(composition: Composition, enough: Flags) -> None:
-    panel, diagnostics = composition.panel, composition.diagnostics
-    present, poor = composition.coverage["present"].sum(), diagnostics.index[diagnostics["poor_fit"] & enough]
+    panel, present, poor = composition.panel, composition.coverage["present"].sum(), _poor_samples(composition, enough)
     journal.count("markers_absent", len(panel.means) - present)
-    journal.count("marker_values_missing", (present - diagnostics["markers"]).sum())
+    journal.count("marker_values_missing", (present - composition.fits.markers_used).sum())
     journal.count("samples_with_too_few_markers", (~enough).sum())
     journal.count("samples_with_poor_fit", len(poor))
     summary = f"Estimated fractions from {present:,} of the {len(panel.means):,} markers of {panel.name}"
@@ -167,10 +253,9 @@ def _record(composition: Composition, enough: Flags) -> None:
     else:
         journal.note(f"{summary}.")
     if not enough.all():
-        lacking = diagnostics.index[~enough]
+        lacking = composition.fractions.index[~enough]
         journal.warn(f"No fractions for {counted(len(lacking), 'sample')} with too few markers: {listing(lacking)}.")
     if len(poor):
         journal.warn(
-            f"Poor fit to {panel.name} in {counted(len(poor), 'sample')} ({listing(poor)}): a failed array, "
-            "or a tissue that the panel does not describe."
+            f"Poor fit to {panel.name} in {counted(len(poor), 'sample')} ({listing(poor)}). {composition.advice}"
         )

@@ -51,6 +51,13 @@ class NestedComposition(Composition):
         within = np.hypot(make_up.mul(margin, axis=0), inner.mul(np.hypot(size, margin), axis=0))
         return _in_place_of(self.outer.margins, self.part, within)
 
+    @cached_property
+    def detection_limits(self) -> pd.DataFrame:
+        """Those of the second panel, scaled to the most that the part may be."""
+        most = self.outer.fractions[self.part] + self.outer.margins[self.part]
+        within = self.inner.detection_limits.fillna(1.0).clip(upper=1.0).mul(most, axis=0)
+        return _in_place_of(self.outer.detection_limits, self.part, within)
+
 
 def divide(matrix: BlockMatrix, outer: Composition, part: str, panel: Panel) -> NestedComposition:
     """Divide the fraction of ``part`` among the types of a second panel.
@@ -82,7 +89,7 @@ def divide(matrix: BlockMatrix, outer: Composition, part: str, panel: Panel) -> 
             "make-up there is unreliable."
         )
     fractions = _in_place_of(outer.fractions, part, within)
-    first = outer.diagnostics, outer.coverage, outer.panel, outer.method, outer.find_margins
+    first = outer.coverage, outer.panel, outer.method, outer.fits
     return NestedComposition(fractions, *first, outer, part, inner)
 
 

@@ -14,6 +14,10 @@ from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.methods import Citation
 from cytowas.numerics import Floats
 
+FORMAT = 2
+"""The version of the panel folder that is written."""
+UNEXPLAINED_LIMIT = 1 / 3
+"""The share of a known type's relatives is uncertain by about 0.1. This is three times that."""
 _MOST_TYPES = 200
 # With marker noise of only 0.01, a fraction's standard error would pass 0.1.
 _INSEPARABLE = 10.0
@@ -32,7 +36,13 @@ class Panel:
     noise: pd.DataFrame | None = None
     """How replicates vary about the means: by marker, its own ``variance`` and then loadings on shared factors."""
     calibration: pd.DataFrame | None = None
-    """Methods × cell types: the multiple of ``error_units`` that held 90% of cross-validated errors."""
+    """Methods × cell types: the multiple of the means-only margin that held 90% of cross-validated errors."""
+    subtypes: pd.DataFrame | None = None
+    """Marker CpGs × clusters of replicates, each column named for its cell type. ``noise`` is then about these."""
+    unexplained_limit: float = UNEXPLAINED_LIMIT
+    """The share of unknown cells above which any sample fits poorly. It is higher if held-out donors showed more."""
+    calibration_format: int = FORMAT
+    """The format of the folder that ``calibration`` came from. In format 1 it multiplies other units."""
 
     @classmethod
     def from_means(cls, name: str, means: pd.DataFrame, citations: tuple[Citation, ...] = ()) -> Self:

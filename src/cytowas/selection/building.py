@@ -93,7 +93,8 @@ class Build:
             text = (
                 f"Error was estimated by {self.validation.folds.max()}-fold cross-validation over "
                 f"{'donors' if self.by_donor else 'samples'}, with the whole selection repeated in each fold, on "
-                "simulated mixtures of the held-out samples (uniform Dirichlet fractions, noise SD 0.01)"
+                "simulated mixtures of the held-out samples (uniform Dirichlet fractions, noise SD 0.01), with and "
+                "without simulated differences between laboratories"
             )
             statements.append(Statement(text))
         return statements
@@ -130,8 +131,9 @@ def build(purified: Purified, training: Training | None, recipe: Recipe) -> Buil
         selected.panel,
         name=f"the {recipe.select} panel",
         description=f"Built by the selection {recipe.select} from {counted(len(purified.labels), 'purified sample')}",
-        calibration=validation and validation.calibration,
     )
+    if validation:
+        panel = replace(panel, calibration=validation.calibration, unexplained_limit=validation.unexplained_limit)
     betas = purified.at(panel.means.index)
     journal.count("purified_marker_values_missing", betas.isna().sum(axis=None))
     if len(sparse := betas.columns[betas.isna().mean() > _MANY_MISSING]):

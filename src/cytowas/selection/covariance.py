@@ -1,7 +1,8 @@
 """The default panel: markers together with the covariance of their replicates.
 
 Purified samples differ from their type's mean along a few shared directions (donor, laboratory, chip).
-Generalised least squares discounts those directions, so that many more markers become useful.
+Generalised least squares discounts those directions, so that many more markers become useful. A type with
+many replicates is also divided into subtypes, since its samples often fall into clusters and not about one mean.
 """
 
 from dataclasses import replace
@@ -10,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cytowas.deconvolution.estimators import shares
-from cytowas.deconvolution.fitting import fit_with_noise
+from cytowas.deconvolution.error_model import ErrorModel
 from cytowas.deconvolution.panel import Panel
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.one_way import OneWay
@@ -22,7 +22,11 @@ from cytowas.simulation.mixtures import NOISE, mix
 
 _SIZES, _USUAL_SIZE = (200, 500, 1000, 2000), 1000
 _SHRINKAGES, _USUAL_SHRINKAGE = (0.05, 0.25, 0.75), 0.25
-_MOST_FACTORS = 64
+_MOST_FACTORS = 32
+# On development splits, more subtypes than six, or clusters of under two samples on average, gained nothing.
+_MOST_SUBTYPES, _SAMPLES_PER_SUBTYPE = 6, 2
+# Limits on all types' subtypes together: the fit's time grows with their square, and each needs markers of its own.
+_MOST_PROFILES, _MARKERS_PER_PROFILE = 64, 10
 _PRIOR_DF = 20
 _RANKING_FLOOR = 0.02**2
 _TUNING_FOLDS, _TUNING_MIXTURES = 4, 50
@@ -63,6 +67,22 @@ def replicates(betas: Floats, codes: Integers, means: Floats) -> Replicates:
     return Replicates(means, moderated(total), factors, moderated(rest))
 
 
+def subtypes(betas: Floats, codes: Integers, means: Floats) -> tuple[Floats, Integers, Integers]:
+    """Ward's clusters within each type: their means (markers, clusters), their types, and each sample's cluster."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    filled, clusters = np.where(np.isnan(betas), means[:, codes], betas), np.zeros(len(codes), int)
+    most = min(_MOST_SUBTYPES, min(_MOST_PROFILES, len(betas) // _MARKERS_PER_PROFILE) // means.shape[1])
+    owners: list[int] = []
+    for code in range(means.shape[1]):
+        own = codes == code
+        n = min(own.sum() // _SAMPLES_PER_SUBTYPE, most)
+        found = fcluster(linkage(filled[:, own].T, "ward"), n, "maxclust") - 1 if n > 1 else np.zeros(own.sum(), int)
+        clusters[own] = len(owners) + found
+        owners += [code] * (found.max() + 1)
+    return filled @ (np.eye(len(owners))[clusters] / np.bincount(clusters)), np.array(owners), clusters
+
+
 def covariance_panel(
     purified: Purified, sizes: tuple[int, ...] = (), tune: bool = True, seed: int = 0
 ) -> tuple[Panel, pd.DataFrame | None]:
@@ -80,10 +100,13 @@ def covariance_panel(
         tuning = tuning.to_frame("tuning_rmse").assign(chosen=tuning.index.isin([(size, shrinkage)])).reset_index()
 
     rows, means = _ranked(betas, codes, size)
-    noise = replicates(betas[rows], codes, means).noise(shrinkage)
+    profiles, owners, clusters = subtypes(betas[rows], codes, means)
+    noise = replicates(betas[rows], clusters, profiles).noise(shrinkage)
     panel = Panel.from_means("the panel", pd.DataFrame(means, pool.index[rows], purified.cell_types))
     columns = ["variance", *(f"factor{number}" for number in range(1, noise.shape[1]))]
-    return replace(panel, noise=pd.DataFrame(noise, panel.means.index, columns)), tuning
+    divided = pd.DataFrame(profiles, panel.means.index, panel.means.columns[owners])
+    panel = replace(panel, noise=pd.DataFrame(noise, panel.means.index, columns))
+    return replace(panel, subtypes=divided if len(owners) > means.shape[1] else None), tuning
 
 
 def _separation(groups: OneWay) -> Floats:
@@ -115,7 +138,7 @@ def _ranked(betas: Floats, codes: Integers, n: int) -> tuple[Integers, Floats]:
 def _tuning_errors(
     betas: Floats, codes: Integers, donors: Integers | None, sizes: list[int], rng: np.random.Generator
 ) -> pd.Series | None:
-    """The mean RMSE of each setting on mixtures of held-out samples. For speed, these fits are not robust."""
+    """The mean RMSE of each setting on mixtures of held-out samples. For speed, by the first fit alone."""
     squares = []
     for held in held_out(codes, donors, _TUNING_FOLDS, rng):
         rows, means = _ranked(betas[:, ~held], codes[~held], sizes[-1])
@@ -128,8 +151,8 @@ def _tuning_errors(
         for size in sizes:
             found = replicates(markers[:size, ~held], codes[~held], means[:size])
             for shrinkage in _SHRINKAGES:
-                fit = fit_with_noise(mixed[:, :size], found.means, found.noise(shrinkage), rounds=0)
-                squares.append(np.mean(np.square(np.nan_to_num(shares(fit.weights)) - truth), axis=0))
+                fit = ErrorModel(found.means, found.noise(shrinkage)).fit(mixed[:, :size], rounds=0)
+                squares.append(np.mean(np.square(np.nan_to_num(fit.fractions) - truth), axis=0))
     if not squares:
         return None
     settings = pd.MultiIndex.from_product([sizes, _SHRINKAGES], names=["size", "shrinkage"])

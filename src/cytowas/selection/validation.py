@@ -9,8 +9,9 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.deconvolution.accuracy import paired, scores
-from cytowas.deconvolution.fitting import LEVEL, Fitter, error_units
-from cytowas.deconvolution.panel import Panel
+from cytowas.deconvolution.fitting import Fitter
+from cytowas.deconvolution.intervals import LEVEL
+from cytowas.deconvolution.panel import UNEXPLAINED_LIMIT, Panel
 from cytowas.errors import listing
 from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Floats
@@ -24,6 +25,8 @@ Builder = Callable[[Purified, Training | None], Panel]
 
 _METHODS: tuple[Method, ...] = ("auto", "houseman", "nnls", "rpc")
 _MIXTURES = 400
+ELSEWHERE = "other laboratory"
+"""The name of the simulated mixtures that also have another laboratory's sorts and arrays."""
 _POOR_R2 = 0.5
 
 
@@ -34,22 +37,28 @@ class Validation:
     folds: pd.Series
     """The fold that held out each purified sample, from 1."""
     pairs: pd.DataFrame
-    """``estimated`` and ``measured`` fractions by ``mixtures`` (simulated or measured), ``method`` and type."""
+    """``estimated`` and ``measured`` fractions by kind of ``mixtures``, ``method`` and type."""
     calibration: pd.DataFrame
-    """As in :class:`Panel`."""
+    """As in :class:`Panel`, as is ``unexplained_limit``."""
+    unexplained_limit: float
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """``n``, ``r2``, ``rmse`` and ``bias`` by ``mixtures``, ``method`` and ``cell_type``."""
+        """``n``, ``r2``, ``rmse`` and ``bias`` by ``mixtures``, ``method`` and ``cell_type``.
+
+        Simulated mixtures also have ``rmse_other_lab``, their error as if from another laboratory.
+        """
         groups = self.pairs.groupby(["mixtures", "method"], sort=False)
         table = pd.concat({key: scores(group) for key, group in groups}, names=["mixtures", "method"])
         # Mixtures share their ingredients, so a p-value would count the same samples many times.
-        return table.drop(columns=["r", "p"]).reset_index()
+        elsewhere = table["rmse"].loc[[ELSEWHERE]].rename({ELSEWHERE: "simulated"}, level="mixtures")
+        return table.drop(index=ELSEWHERE, columns=["r", "p"]).assign(rmse_other_lab=elsewhere).reset_index()
 
     @property
     def rmse(self) -> dict[str, float]:
         """The default method's RMSE, averaged over the types, on each kind of ``mixtures``."""
-        return self.scores.query("method == 'auto'").groupby("mixtures", sort=False)["rmse"].mean().to_dict()
+        groups = self.pairs.query("method == 'auto'").groupby("mixtures", sort=False)
+        return {str(name): scores(group)["rmse"].mean() for name, group in groups}
 
 
 def cross_validate(
@@ -70,14 +79,14 @@ def cross_validate(
         journal.warn(f"{len(measured)} measured mixtures are too few to hold any out, so none scores the panel.")
         measured_fold[:] = -1
 
-    def run(fold: int) -> tuple[pd.DataFrame, Floats]:
+    def run(fold: int) -> tuple[pd.DataFrame, Floats, Floats]:
         tested = measured_fold == fold
         panel = build(purified.subset(~masks[fold]), training and training.of(measured[~tested]))
         others = training.of(measured[tested]) if training and tested.any() else None
         rng = np.random.default_rng([seed, 2, fold])
         return _score(panel, purified.subset(masks[fold]), others, -(-_MIXTURES // len(masks)), rng)
 
-    pairs, ratios = zip(*map_in_order(run, range(len(masks)), "Cross-validating"), strict=True)
+    pairs, ratios, unexplained = zip(*map_in_order(run, range(len(masks)), "Cross-validating"), strict=True)
     errors = np.concatenate(ratios, axis=1)
     # One type's quantile rests on its few donors, so it is drawn half way to that of all types.
     multiples = np.sqrt(np.nanquantile(errors, LEVEL, axis=1) * np.nanquantile(errors, LEVEL, axis=(1, 2))[:, None])
@@ -85,6 +94,8 @@ def cross_validate(
         pd.Series(np.argmax(masks, axis=0) + 1, purified.labels.index, name="fold"),
         pd.concat(pairs),
         pd.DataFrame(multiples, list(_METHODS), purified.cell_types),
+        # In a type as varied as a cell line, a new donor does have cells that the panel lacks.
+        max(float(np.quantile(np.concatenate(unexplained), 0.95)), UNEXPLAINED_LIMIT),
     )
     _warn_of_confusion(validation)
     return validation
@@ -92,23 +103,29 @@ def cross_validate(
 
 def _score(
     panel: Panel, held: Purified, measured: Training | None, n: int, rng: np.random.Generator
-) -> tuple[pd.DataFrame, Floats]:
-    """Pairs of fractions, and the simulated mixtures' errors in ``error_units``: (methods, mixtures, types)."""
+) -> tuple[pd.DataFrame, Floats, Floats]:
+    """Pairs of fractions, errors in units of their margins (methods, mixtures, types), and unexplained shares."""
     markers, types = panel.means.index, panel.cell_types
-    betas, truth = mix(held.at(markers).to_numpy(), held.codes, panel.means.to_numpy(), n, rng, held.donor_codes)
+    ingredients = held.at(markers).to_numpy(), held.codes, panel.means.to_numpy()
+    betas, truth = mix(*ingredients, n, rng, held.donor_codes)
+    elsewhere = mix(*ingredients, n // 2, rng, held.donor_codes, elsewhere=True)
     pairs, ratios = [], []
     for method in _METHODS:
         fitter = Fitter(panel, np.arange(len(markers)), method)
         fractions = fitter.fractions(betas)
-        units = error_units(fitter.standard_errors(betas, fractions), fractions)
-        ratios.append(np.abs(fractions - truth) / np.maximum(units, 1e-12))
-        found = paired(pd.DataFrame(fractions, columns=types), pd.DataFrame(truth, columns=types))
-        pairs.append(found.assign(mixtures="simulated", method=method))
+        ratios.append(np.abs(fractions - truth) / np.maximum(fitter.margins(betas, fractions).half_widths, 1e-12))
+        simulated = {
+            "simulated": (fractions, truth),
+            ELSEWHERE: (fitter.fractions(elsewhere.betas), elsewhere.fractions),
+        }
+        for name, both in simulated.items():
+            found = paired(*(pd.DataFrame(side, columns=types) for side in both))
+            pairs.append(found.assign(mixtures=name, method=method))
         if measured is not None:
             fractions = fitter.fractions(measured.betas.loc[markers].to_numpy().T)
             found = paired(pd.DataFrame(fractions, measured.betas.columns, types), measured.truth.fractions)
             pairs.append(found.assign(mixtures="measured", method=method))
-    return pd.concat(pairs), np.array(ratios)
+    return pd.concat(pairs), np.array(ratios), fitter.unexplained(betas[: n // 2], truth[: n // 2]).share
 
 
 def _explain_too_few(purified: Purified) -> None:

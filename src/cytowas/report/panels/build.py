@@ -6,11 +6,12 @@ from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.panels import plots
 from cytowas.report.panels.evaluation import agreement_plots, readable
 from cytowas.selection.building import Build, Selected
-from cytowas.selection.validation import Validation
+from cytowas.selection.validation import ELSEWHERE, Validation
 
 _MIXTURES = {
-    "simulated": "Simulated mixtures of purified samples that took no part in their fold's selection or means. Tissue "
-    "from another laboratory, or with other cell types, will have larger errors.",
+    "simulated": "Simulated mixtures of purified samples that took no part in their fold's selection or means. On "
+    "other chips, expect the error for another laboratory, which adds simulated impurity of the sorts, dye and probe "
+    "bias, and compression of the beta scale. Tissue with other cell types will have larger errors.",
     "measured": "The mixtures with measured fractions, each estimated by a panel that was built without it.",
 }
 
@@ -40,11 +41,13 @@ def build_page(build: Build) -> Page:
 def _errors(validation: Validation) -> list[str | Table | Plot]:
     parts: list[str | Table | Plot] = []
     scores = validation.scores
-    for name, pairs in validation.pairs.query("method == 'auto'").groupby("mixtures", sort=False):
+    shown = validation.pairs[(validation.pairs["method"] == "auto") & (validation.pairs["mixtures"] != ELSEWHERE)]
+    for name, pairs in shown.groupby("mixtures", sort=False):
         own = scores[(scores["mixtures"] == name) & (scores["method"] == "auto")].drop(columns=["mixtures", "method"])
-        parts.append(agreement_plots(pairs, "True" if name == "simulated" else "Measured", _MIXTURES[name]))
-        parts.append(Table(readable(own), f"The method auto on {name} mixtures, in percentage points."))
-    means = scores.groupby(["mixtures", "method"], sort=False)[["r2", "rmse"]].mean().reset_index()
+        own = own.dropna(axis=1, how="all")
+        parts.append(agreement_plots(pairs, "Measured" if name == "measured" else "True", _MIXTURES[name]))
+        parts.append(Table(readable(own), "The method auto on those mixtures, in percentage points."))
+    means = scores.groupby(["mixtures", "method"], sort=False)[["r2", "rmse", "rmse_other_lab"]].mean().reset_index()
     return [*parts, Table(readable(means), "Each --method with this panel, averaged over the cell types.")]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cytowas.deconvolution.composition import POOR_FIT, Composition
+from cytowas.deconvolution.composition import FIT_ERROR_LIMIT, Composition
 from cytowas.errors import counted
 from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short
@@ -78,15 +78,17 @@ def plot_links(ax: Axes, links: pd.DataFrame, unit: str) -> Axes:
     return ax
 
 
-def plot_fit(ax: Axes, diagnostics: pd.DataFrame) -> Axes:
-    """Each sample's fit error, in increasing order."""
-    errors = diagnostics["fit_error"].dropna().sort_values().to_numpy()
-    ranks = np.arange(1, len(errors) + 1)
-    for part, colour in ((errors <= POOR_FIT, BLUE), (errors > POOR_FIT, ORANGE)):
-        ax.plot(ranks[part], errors[part], ".", color=colour, rasterized=len(errors) > _MOST_BARS)
-    ax.axhline(POOR_FIT, color=INK, linestyle="--", linewidth=0.8)
-    ax.set(xlabel="Samples, best fit first", ylabel="Fit error", ylim=(0, 1.1 * errors.max(initial=POOR_FIT)))
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+def plot_fit(ax: Axes, diagnostics: pd.DataFrame, limit: float) -> Axes:
+    """Each sample's unexplained share against its fit error, with the limits of both."""
+    shown = diagnostics.dropna()
+    for poor, colour in ((False, BLUE), (True, ORANGE)):
+        part = shown[shown["poor_fit"] == poor]
+        points = part["fit_error"], 100 * part["unexplained"]
+        ax.plot(*points, ".", color=colour, clip_on=False, rasterized=len(shown) > _MOST_BARS)
+    ax.plot([0, FIT_ERROR_LIMIT, FIT_ERROR_LIMIT], [100 * limit, 100 * limit, 0], "--", color=INK, linewidth=0.8)
+    ax.plot([0, FIT_ERROR_LIMIT], [50 * limit] * 2, ":", color=INK, linewidth=0.8)
+    ax.set(xlabel="Fit error", xlim=(0, 1.1 * shown["fit_error"].to_numpy().max(initial=FIT_ERROR_LIMIT)))
+    ax.set(ylabel="Unexplained (%)", ylim=(0, 115 * shown["unexplained"].to_numpy().max(initial=limit)))
     return ax
 
 
@@ -95,9 +97,11 @@ def fit_section(composition: Composition) -> Section:
     diagnostics, coverage = composition.diagnostics, composition.coverage
     parts: list[str | Table | Plot] = [
         Plot(
-            (partial(plot_fit, diagnostics=diagnostics),),
-            "Mean absolute difference between each sample's beta values and those that its fractions predict, "
-            "weighted towards the best markers. Above the dashed line the fit is flagged as poor.",
+            (partial(plot_fit, diagnostics=diagnostics, limit=composition.panel.unexplained_limit),),
+            "Each sample's estimated share of cells that the panel lacks, against the mean absolute difference between "
+            "its beta values and those that its fractions predict. Outside the dashed box the fit is flagged as poor, "
+            "and above the dotted line too if the unknown cells resemble no type of the panel. "
+            "The fractions are shares of the cells that the panel does describe.",
             height=2.2,
         ),
         Table(
@@ -106,8 +110,12 @@ def fit_section(composition: Composition) -> Section:
         ),
     ]
     if diagnostics["poor_fit"].any():
-        worst = diagnostics[diagnostics["poor_fit"]].sort_values("fit_error", ascending=False, na_position="first")
-        shown = worst.head(_WORST)[["markers", "fit_error"]].set_axis(["Markers", "Fit error"], axis=1)
+        order = ["unexplained", "fit_error"]
+        worst = diagnostics[diagnostics["poor_fit"]].sort_values(order, ascending=False, na_position="first")
+        shown = worst.head(_WORST)[["markers", *order]].assign(unexplained=lambda t: (100 * t["unexplained"]).round())
+        shown.columns = ["Markers", "Unexplained (%)", "Fit error"]
+        if worst["unexplained"].notna().any():
+            parts.insert(0, composition.advice)
         parts.append(
             Table(shown.rename_axis("Sample"), f"The {len(shown)} worst of {counted(len(worst), 'flagged sample')}.")
         )
@@ -136,7 +144,20 @@ def _uncertainty_section(composition: Composition) -> Section:
         "which are taken to grow with each sample's misfit. That rule is general, and was not measured on this panel."
     )
     caption = f"Fractions with their intervals, for up to {_NAMED_SAMPLES} samples evenly spaced in rank."
-    return Section("Uncertainty", [covers, Plot((partial(plot_intervals, intervals=composition.intervals),), caption)])
+    groups = composition.intervals.dropna().groupby("cell_type", sort=False)
+    detection = pd.DataFrame(
+        {
+            "Limit of detection (%)": (100 * groups["detection_limit"].median()).map("{:.1f}".format),
+            "Samples below their limit": groups["below_detection"].sum().astype(int),
+        }
+    )
+    limits = Table(
+        detection.rename_axis("Cell type"),
+        "The estimate that an absent type would pass one time in twenty: the median of the samples' own limits. "
+        "Below it, a fraction does not show that the type is present.",
+    )
+    plot = Plot((partial(plot_intervals, intervals=composition.intervals),), caption)
+    return Section("Uncertainty", [covers, plot, limits])
 
 
 def deconvolution_page(composition: Composition) -> Page:
@@ -155,6 +176,7 @@ def deconvolution_page(composition: Composition) -> Page:
         "Samples": f"{len(fractions):,}",
         "Cell types": str(fractions.shape[1]),
         "Markers present": f"{composition.coverage['present'].sum():,} of {len(panel.means):,}",
+        "Unexplained, median": f"{composition.diagnostics['unexplained'].fillna(0).median():.0%}",
         "Poor fits": f"{composition.diagnostics['poor_fit'].sum():,}",
     }
     return Page(

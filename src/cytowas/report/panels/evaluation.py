@@ -16,12 +16,14 @@ from cytowas.selection.assessment import Assessment, Separability
 from cytowas.selection.idol import KOESTLER_2016
 
 _HEADINGS = {"r2": "R²", "rmse": "RMSE", "dsc": "DSC", "n": "n", "r": "r", "p": "p"}
+_HEADINGS["rmse_other_lab"] = "RMSE, other laboratory"
 _MOST_PAIRS_DRAWN = 70
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """A table with headings for people, and errors in percentage points."""
-    points = {name: (100 * table[name]).map("{:z.2f}".format) for name in ("rmse", "bias") if name in table}
+    errors = table.columns.intersection(["rmse", "bias", "rmse_other_lab"])
+    points = {name: (100 * table[name]).map("{:z.2f}".format, na_action="ignore") for name in errors}
     return table.assign(**points).rename(columns=lambda name: _HEADINGS.get(name, name.replace("_", " ").capitalize()))
 
 

@@ -1,0 +1,161 @@
+"""How a real sample differs from a mixture of a panel's profiles, and the default estimator that follows.
+
+At marker j, with weights w on the profiles m, the model is
+
+    beta[j] = Σₖ w[k] m[j, k] + offset + curves[j] + replicates' factors[j] + e[j].
+
+The offset, the curves and the factors are normal random effects, and e has Student's t distribution. The
+weights' sum is the sample's scale, so the fractions are the weights as shares of their sum.
+
+The constants were set on pairs of adult blood panels and on development splits of sorted cells.
+``docs/deconvolution.md`` says which of its figures come from other data.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cytowas.deconvolution.generalised import GeneralisedFit, fit_generalised
+from cytowas.deconvolution.panel import Panel
+from cytowas.numerics import Floats, Integers
+from cytowas.numerics.weighted import robust_scale, split_missing
+
+MARKER_SD = 0.025
+"""The usual SD of e for a panel of means alone: what is left between two laboratories' mixtures after the curves."""
+# Prior SDs. Preprocessing moves the ends of the beta scale by up to 0.1 each, and its middle by a point or two.
+_OFFSET_SD, _SCALE_SD = 0.05, 0.2
+_PANEL_CURVE_SDS, _SAMPLE_CURVE_SDS = (0.01, 0.015), (0.005, 0.005)
+# The variance of a fully methylated or unmethylated CpG, as a share of the extra that a half-methylated one has.
+_VARIANCE_FLOOR = 0.25
+# A few replicates understate a marker's variance in new donors, most of all for markers chosen for their small one.
+_UNSEEN_SD = 0.03
+# Keeps the variance of a CpG that is the same in all types finite.
+_SMALLEST_RANGE = 0.02
+_TAIL_DF = 4.0
+_ROUNDS = 3
+
+
+class Mixture(NamedTuple):
+    """Samples as mixtures of a panel's types."""
+
+    fractions: Floats
+    """(samples, types). Missing where no weight is positive."""
+    profile_shares: Floats
+    """(samples, profiles): the same by subtype, with equal shares in place of missing ones."""
+
+
+def shares(coefficients: Floats) -> Floats:
+    """Clip at 0 and scale to sum to 1. A sample with no positive coefficient has no fractions."""
+    positive = np.maximum(coefficients, 0.0)
+    total = positive.sum(axis=1, keepdims=True)
+    return positive / np.where(total > 1e-9, total, np.nan)
+
+
+def curves(levels: Floats) -> tuple[Floats, Floats]:
+    """Two distortions of the beta scale that keep its ends, each with a largest value near 1: a bow and an S."""
+    bow = 4 * levels * (1 - levels)
+    return bow, 2.5 * bow * (1 - 2 * levels)
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """The model at some markers."""
+
+    means: Floats
+    """(markers, types)"""
+    noise: Floats | None = None
+    """(markers, 1 + factors), as :attr:`Panel.noise`."""
+    subtypes: tuple[Floats, Integers] | None = None
+    """Profiles (markers, subtypes) to fit in place of the means, and the type of each."""
+    whole: Floats | None = None
+    """The means at all the panel's markers. They set the scale of the variances, whichever markers a study has."""
+
+    @classmethod
+    def of(cls, panel: Panel, positions: Integers) -> Self:
+        """The model at these rows of a panel."""
+        noise, table = None if panel.noise is None else panel.noise.to_numpy()[positions], panel.subtypes
+        found = None if table is None else (table.to_numpy()[positions], panel.means.columns.get_indexer(table.columns))
+        return cls(panel.means.to_numpy()[positions], noise, found, panel.means.to_numpy())
+
+    @property
+    def profiles(self) -> Floats:
+        """(markers, profiles): the subtypes if there are any, and otherwise the means."""
+        return self.means if self.subtypes is None else self.subtypes[0]
+
+    def variance(self, profile_shares: Floats) -> Floats:
+        """The variance of e (samples, markers), which follows the levels of the sample's own cells."""
+        return profile_shares @ self._variances.T
+
+    def regress(
+        self, values: Floats, precision: Floats, own_factors: Floats | None = None, start: Floats | None = None
+    ) -> GeneralisedFit:
+        """One generalised least-squares fit, with the offset, the scale and the replicates' factors."""
+        # A sample has few of the subtypes and most of the types, so these starts are the nearest.
+        start = np.full(self.profiles.shape[1], float(self.subtypes is None)) if start is None else start
+        return fit_generalised(values, self.profiles, precision, self._factors, own_factors, _SCALE_SD, start)
+
+    def fit(self, betas: Floats, added: Floats | None = None, rounds: int = _ROUNDS) -> Mixture:
+        """Fit ``betas`` (samples, markers) by iteratively reweighted least squares.
+
+        ``added`` (samples, markers) is further variance of single values. The first fit, which is all that
+        ``rounds=0`` does, knows nothing of a sample's own cells: it has no curves and is not robust.
+        """
+        values, observed = split_missing(betas)
+        extra = 0.0 if added is None else added
+        variance = self._variances.mean(axis=1)[None] * self._inflation + extra
+        fit = self.regress(values, 1 / variance if observed.all() else observed / variance)
+        for _ in range(rounds):
+            own = self._mixture(fit).profile_shares
+            variance = self.variance(own) * self._inflation + extra
+            standardised = fit.residuals / np.sqrt(variance)
+            # The floor keeps rounding errors from setting the weights of an exact mixture.
+            standardised /= np.maximum(robust_scale(standardised, observed), 0.01)
+            precision = (_TAIL_DF + 1) * observed / ((_TAIL_DF + np.square(standardised)) * variance)
+            fit = self.regress(values, precision, self._curve_factors(own), fit.weights)
+        return self._mixture(fit)
+
+    def _mixture(self, fit: GeneralisedFit) -> Mixture:
+        found = shares(fit.weights)
+        fractions = found if self.subtypes is None else found @ np.eye(self.means.shape[1])[self.subtypes[1]]
+        return Mixture(fractions, np.nan_to_num(found, nan=1 / found.shape[1]))
+
+    def _curve_factors(self, profile_shares: Floats) -> Floats:
+        """(samples, 4, markers). The panel's preprocessing bent each profile, and the sample's bent their mixture."""
+        factors = np.empty((len(profile_shares), 4, len(self.means)))
+        for i, (sd, curve) in enumerate(zip(_PANEL_CURVE_SDS, self._profile_curves, strict=True)):
+            factors[:, i] = sd * profile_shares @ curve.T
+        for i, (sd, curve) in enumerate(zip(_SAMPLE_CURVE_SDS, curves(profile_shares @ self.profiles.T), strict=True)):
+            np.multiply(sd, curve, out=factors[:, 2 + i])
+        return factors
+
+    @cached_property
+    def _profile_curves(self) -> tuple[Floats, Floats]:
+        return curves(self.profiles)
+
+    @cached_property
+    def _factors(self) -> Floats:
+        offset = np.full((len(self.means), 1), _OFFSET_SD)
+        return offset if self.noise is None else np.hstack([offset, self.noise[:, 1:]])
+
+    @cached_property
+    def _variances(self) -> Floats:
+        """(markers, profiles). A half-methylated CpG differs among the cells of a type, and so among donors."""
+        trend, usual = _trend(self.profiles), _trend(self._whole).mean()
+        if self.noise is None:
+            return MARKER_SD**2 * trend / usual
+        return trend * (self.noise[:, :1] / trend.mean(axis=1, keepdims=True) + _UNSEEN_SD**2 / usual)
+
+    @cached_property
+    def _inflation(self) -> Floats:
+        """(markers,). The smaller a marker's range over the types, the more of it is the panel's own error."""
+        return (np.ptp(self._whole, axis=1).mean() + _SMALLEST_RANGE) / (np.ptp(self.means, axis=1) + _SMALLEST_RANGE)
+
+    @property
+    def _whole(self) -> Floats:
+        return self.means if self.whole is None else self.whole
+
+
+def _trend(levels: Floats) -> Floats:
+    return np.square(np.maximum(curves(levels)[0], 0.0)) + _VARIANCE_FLOOR
