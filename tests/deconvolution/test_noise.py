@@ -12,6 +12,7 @@ from cytowas.deconvolution.composition import estimate_composition
 from cytowas.deconvolution.generalised import fit_generalised
 from cytowas.deconvolution.intervals import from_misfit
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.numerics.constrained import solve_nonnegative
 
 
 @pytest.mark.parametrize("gaps", [False, True])
@@ -80,7 +81,7 @@ def test_margins_are_standard_errors_when_reads_explain_all_the_noise():
     means, rng = cytowas.load_panel("blood6-450k").means.to_numpy(), np.random.default_rng(0)
     truth = rng.dirichlet(np.full(6, 3.0), 300)
     betas = truth @ means.T + rng.normal(0, 0.03, (300, len(means)))
-    fractions = fit_generalised(betas, means, np.ones((1, len(means))), means[:, :0], sum_sd=1e-4).weights
+    fractions = solve_nonnegative((means.T @ means)[None], betas @ means, "one")
     margins = from_misfit(betas, fractions, means, np.array([[0.035**2]]), np.ones((1, 1))).half_widths
     assert 0.87 <= np.mean(np.abs(fractions - truth) < margins) <= 0.93
 

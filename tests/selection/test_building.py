@@ -223,7 +223,7 @@ def test_several_sizes_are_compared_without_cross_validation(cells):
 
 def test_idols_options_are_not_ignored_in_silence(cells):
     result = cytowas.build_panel(*cells.purified(3), iterations=9, delta=0.1, folds=0)
-    assert "Only --select idol uses --iterations, --delta," in result.notes[0]
+    assert 'Only select="idol" uses iterations=, delta=,' in result.notes[0]
 
 
 def test_a_type_that_was_never_measured_costs_no_mixture(cells):

@@ -4,8 +4,13 @@ At marker j, with weights w on the profiles m, the model is
 
     beta[j] = Σₖ w[k] m[j, k] + offset + curves[j] + replicates' factors[j] + e[j].
 
-The offset, the curves and the factors are normal random effects, and e has Student's t distribution. The
-weights' sum is the sample's scale, so the fractions are the weights as shares of their sum.
+The weights' sum is the sample's scale, so the fractions are the weights as shares of their sum. Offset and scale
+move the two ends of the beta scale. Those moves, the curves and the factors are normal random effects, and e has
+Student's t distribution.
+
+Real residuals are correlated, so many markers say little more about a distortion than few do, and least squares
+would mistake the sample's own cells for one. The priors of the ends and curves therefore tighten in step with
+the number of markers.
 
 The constants were set on pairs of adult blood panels and on development splits of sorted cells.
 ``docs/deconvolution.md`` says which of its figures come from other data.
@@ -24,9 +29,9 @@ from cytowas.numerics.weighted import robust_scale, split_missing
 
 MARKER_SD = 0.025
 """The usual SD of e for a panel of means alone: what is left between two laboratories' mixtures after the curves."""
-# Prior SDs. Preprocessing moves the ends of the beta scale by up to 0.1 each, and its middle by a point or two.
-_OFFSET_SD, _SCALE_SD = 0.05, 0.2
-_PANEL_CURVE_SDS, _SAMPLE_CURVE_SDS = (0.01, 0.015), (0.005, 0.005)
+# Prior SDs at this many markers. Between published panels, each end differs by about 0.03.
+_PRIOR_MARKERS, _END_SD = 100, 0.03
+_PANEL_CURVE_SDS, _SAMPLE_CURVE_SDS = (0.015, 0.015), (0.0075, 0.0075)
 # The variance of a fully methylated or unmethylated CpG, as a share of the extra that a half-methylated one has.
 _VARIANCE_FLOOR = 0.25
 # A few replicates understate a marker's variance in new donors, most of all for markers chosen for their small one.
@@ -89,12 +94,26 @@ class ErrorModel:
         return profile_shares @ self._variances.T
 
     def regress(
-        self, values: Floats, precision: Floats, own_factors: Floats | None = None, start: Floats | None = None
+        self,
+        values: Floats,
+        precision: Floats,
+        looseness: Floats,
+        start: Floats | None = None,
+        curved: Floats | None = None,
     ) -> GeneralisedFit:
-        """One generalised least-squares fit, with the offset, the scale and the replicates' factors."""
+        """One generalised least-squares fit of ``values`` (samples, markers).
+
+        ``looseness`` (rows of ``precision``, 1) multiplies the prior SDs. With ``curved``, each sample's shares of
+        the profiles, the fit includes the curves.
+        """
+        # The priors of the ends are two imaginary markers, at which every profile and the sample are 0 and 1.
+        values = np.hstack([values, np.broadcast_to([0.0, 1.0], (len(values), 2))])
+        precision = np.hstack([precision, np.tile((_END_SD * looseness) ** -2, 2)])
+        own_factors = None if curved is None else self._curve_factors(curved, looseness)
         # A sample has few of the subtypes and most of the types, so these starts are the nearest.
         start = np.full(self.profiles.shape[1], float(self.subtypes is None)) if start is None else start
-        return fit_generalised(values, self.profiles, precision, self._factors, own_factors, _SCALE_SD, start)
+        weights, residuals = fit_generalised(values, self._design, precision, self._factors, own_factors, start)
+        return GeneralisedFit(weights, residuals[:, :-2])
 
     def fit(self, betas: Floats, added: Floats | None = None, rounds: int = _ROUNDS) -> Mixture:
         """Fit ``betas`` (samples, markers) by iteratively reweighted least squares.
@@ -105,15 +124,18 @@ class ErrorModel:
         values, observed = split_missing(betas)
         extra = 0.0 if added is None else added
         variance = self._variances.mean(axis=1)[None] * self._inflation + extra
-        fit = self.regress(values, 1 / variance if observed.all() else observed / variance)
+        counted = observed[:1] if observed.all() and added is None else observed
+        looseness = np.sqrt(_PRIOR_MARKERS / counted.sum(axis=1, keepdims=True))
+        fit = self.regress(values, counted / variance, looseness)
         for _ in range(rounds):
             own = self._mixture(fit).profile_shares
             variance = self.variance(own) * self._inflation + extra
             standardised = fit.residuals / np.sqrt(variance)
             # The floor keeps rounding errors from setting the weights of an exact mixture.
-            standardised /= np.maximum(robust_scale(standardised, observed), 0.01)
-            precision = (_TAIL_DF + 1) * observed / ((_TAIL_DF + np.square(standardised)) * variance)
-            fit = self.regress(values, precision, self._curve_factors(own), fit.weights)
+            misfit = np.maximum(robust_scale(standardised, observed), 0.01)
+            precision = (_TAIL_DF + 1) * observed / ((_TAIL_DF + np.square(standardised / misfit)) * variance)
+            # The noise is `misfit` times that stated. Dividing the priors by it, in its place, gives the same fit.
+            fit = self.regress(values, precision, looseness / misfit, fit.weights, own)
         return self._mixture(fit)
 
     def _mixture(self, fit: GeneralisedFit) -> Mixture:
@@ -121,23 +143,28 @@ class ErrorModel:
         fractions = found if self.subtypes is None else found @ np.eye(self.means.shape[1])[self.subtypes[1]]
         return Mixture(fractions, np.nan_to_num(found, nan=1 / found.shape[1]))
 
-    def _curve_factors(self, profile_shares: Floats) -> Floats:
-        """(samples, 4, markers). The panel's preprocessing bent each profile, and the sample's bent their mixture."""
-        factors = np.empty((len(profile_shares), 4, len(self.means)))
+    def _curve_factors(self, profile_shares: Floats, looseness: Floats) -> Floats:
+        """(samples, 4, markers + 2). The panel's preprocessing bent each profile, and the sample's their mixture."""
+        factors = np.empty((len(profile_shares), 4, len(self._design)))
         for i, (sd, curve) in enumerate(zip(_PANEL_CURVE_SDS, self._profile_curves, strict=True)):
-            factors[:, i] = sd * profile_shares @ curve.T
-        for i, (sd, curve) in enumerate(zip(_SAMPLE_CURVE_SDS, curves(profile_shares @ self.profiles.T), strict=True)):
-            np.multiply(sd, curve, out=factors[:, 2 + i])
+            factors[:, i] = (sd * looseness * profile_shares) @ curve.T
+        for i, (sd, curve) in enumerate(zip(_SAMPLE_CURVE_SDS, curves(profile_shares @ self._design.T), strict=True)):
+            np.multiply(sd * looseness, curve, out=factors[:, 2 + i])
         return factors
 
     @cached_property
+    def _design(self) -> Floats:
+        return np.vstack([self.profiles, np.outer([0.0, 1.0], np.ones(self.profiles.shape[1]))])
+
+    @cached_property
     def _profile_curves(self) -> tuple[Floats, Floats]:
-        return curves(self.profiles)
+        return curves(self._design)
 
     @cached_property
     def _factors(self) -> Floats:
-        offset = np.full((len(self.means), 1), _OFFSET_SD)
-        return offset if self.noise is None else np.hstack([offset, self.noise[:, 1:]])
+        """The offset, which only the priors of the ends hold back, and the replicates' factors."""
+        replicates = self.means[:, :0] if self.noise is None else self.noise[:, 1:]
+        return np.column_stack([np.ones(len(self._design)), np.pad(replicates, ((0, 2), (0, 0)))])
 
     @cached_property
     def _variances(self) -> Floats:

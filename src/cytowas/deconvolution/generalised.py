@@ -28,7 +28,6 @@ def fit_generalised(
     precision: Floats,
     factors: Floats,
     own_factors: Floats | None = None,
-    sum_sd: float = np.inf,
     start: Floats | None = None,
 ) -> GeneralisedFit:
     """Fit each row of ``values`` (rows, observations), which has no missing values.
@@ -39,7 +38,6 @@ def fit_generalised(
     precision : (rows or 1, observations), the inverse variance of e; 0 leaves a value out
     factors : (observations, factors), the columns of L that all rows share
     own_factors : (rows, factors, observations), further columns of each row's own
-    sum_sd : the SD of a normal prior on the weights' sum, centred on 1
     start : (rows, terms), weights near the solution, which only save time
     """
     terms, shared = design.shape[1], np.hstack([design, factors])
@@ -61,8 +59,8 @@ def fit_generalised(
     right = moments[:, terms:].reshape(len(grams), len(values) // len(grams), -1).mT
     solved = np.linalg.solve(of_scores, np.dstack([grams[:, terms:, :terms], right]))
     slopes, free = solved[..., :terms], solved[..., terms:].mT.reshape(len(values), -1)
-    reduced = grams[:, :terms, :terms] - grams[:, :terms, terms:] @ slopes + sum_sd**-2
-    targets = moments[:, :terms] - (moments[:, None, terms:] @ slopes)[:, 0] + sum_sd**-2
+    reduced = grams[:, :terms, :terms] - grams[:, :terms, terms:] @ slopes
+    targets = moments[:, :terms] - (moments[:, None, terms:] @ slopes)[:, 0]
     weights = solve_nonnegative(reduced, targets, start=start)
 
     scores = free - np.vecdot(slopes, weights[:, None])

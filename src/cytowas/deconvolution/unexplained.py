@@ -34,6 +34,8 @@ _REACH = (0.55, 1.0)
 _NOISE_SHIFT, _REPEATABILITY = 3.5, 0.02
 # So few shifted markers may all be SNPs or failed probes, and show nothing.
 _CHANCE_MARKERS = 3
+# Unknown cells move the ends of the beta scale too, so their priors are twice as wide as in the estimator.
+_LOOSENESS = 2.0
 _ROUNDS = 4
 
 
@@ -53,7 +55,7 @@ def estimate_unexplained(model: ErrorModel, betas: Floats, added: Floats | None 
     pattern = model.variance(known) + (0.0 if added is None else added)
     pattern /= _mean(pattern, observed)
     least = 1e-6 if added is None else _mean(added, observed)
-    residuals = values - known @ model.profiles.T
+    residuals: Floats = values - known @ model.profiles.T
     noise = np.maximum(0.7 * np.square(robust_scale(residuals / np.sqrt(pattern), observed)), least)
     # EM starts from the largest shift in sight, so that it finds a small cluster far from the rest.
     ordered, n = np.sort(np.abs(residuals) * observed, axis=1), observed.sum(axis=1, keepdims=True)
@@ -80,7 +82,7 @@ def estimate_unexplained(model: ErrorModel, betas: Floats, added: Floats | None 
         if round_ < _ROUNDS:
             precision = noise_weights / (noise * pattern) + shift_weights
             expected = shift_weights * shift * room / np.maximum(precision, 1e-300)
-            weights, residuals = model.regress(values - expected, precision, start=weights)
+            weights, residuals = model.regress(values - expected, precision, np.full(noise.shape, _LOOSENESS), weights)
             residuals += expected
 
     mismatch = np.maximum(noise - _REPEATABILITY**2, 0.0)

@@ -52,7 +52,12 @@ class Validation:
         table = pd.concat({key: scores(group) for key, group in groups}, names=["mixtures", "method"])
         # Mixtures share their ingredients, so a p-value would count the same samples many times.
         elsewhere = table["rmse"].loc[[ELSEWHERE]].rename({ELSEWHERE: "simulated"}, level="mixtures")
-        return table.drop(index=ELSEWHERE, columns=["r", "p"]).assign(rmse_other_lab=elsewhere).reset_index()
+        return (
+            table.drop(index=ELSEWHERE, level="mixtures")
+            .drop(columns=["r", "p"])
+            .assign(rmse_other_lab=elsewhere)
+            .reset_index()
+        )
 
     @property
     def rmse(self) -> dict[str, float]:

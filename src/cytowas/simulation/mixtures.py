@@ -47,7 +47,7 @@ def mix(
     amounts = np.zeros(preference.shape)
     for code, share in enumerate((_with_impure_sorts(fractions, rng) if elsewhere else fractions).T):
         amounts[np.arange(n), np.where(codes == code, preference, -1).argmax(axis=1)] = share
-    mixed = amounts @ np.where(np.isnan(betas), means[:, codes], betas).T
+    mixed: Floats = amounts @ np.where(np.isnan(betas), means[:, codes], betas).T
     mixed = _on_other_arrays(mixed, rng) if elsewhere else mixed
     return Mixtures(np.clip(mixed + noise * rng.standard_normal(mixed.shape), 0, 1), fractions)
 
@@ -63,8 +63,8 @@ def _with_impure_sorts(fractions: Floats, rng: np.random.Generator) -> Floats:
 def _on_other_arrays(betas: Floats, rng: np.random.Generator) -> Floats:
     """Each row (mixtures, CpGs) with a dye bias, a bias at each probe, and a compression for each probe design."""
     odds = np.exp(rng.normal(0, _DYE_SD, (len(betas), 1)) + rng.normal(0, _PROBE_SD, betas.shape))
-    biased, other_design = odds * betas / (odds * betas + 1 - betas), rng.random(betas.shape[1]) < _OTHER_DESIGN
+    biased, design = odds * betas / (odds * betas + 1 - betas), rng.binomial(1, _OTHER_DESIGN, betas.shape[1:])
     # The reference is compressed too, so only the difference between two laboratories shows.
     ends = np.subtract(*rng.uniform(0, _MOST_COMPRESSION, (2, 2, len(betas), 2)))
-    low, high = ends[:, :, other_design.astype(int)]
+    low, high = ends[:, :, design]
     return low + (1 - high - low) * biased
