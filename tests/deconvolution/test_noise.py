@@ -103,7 +103,15 @@ def test_means_only_intervals_cover_cells_that_differ_from_the_panels(tmp_path):
     betas.iloc[5:, 0] = np.nan
     result = cytowas.deconvolve(betas)
     intervals = pd.read_csv(result.save(tmp_path, report=False) / "intervals.csv")
-    assert list(intervals) == ["sample", "cell_type", "fraction", "lower", "upper", "detection_limit", "below_detection"]
+    assert list(intervals) == [
+        "sample",
+        "cell_type",
+        "fraction",
+        "lower",
+        "upper",
+        "detection_limit",
+        "below_detection",
+    ]
     assert intervals[["lower", "upper"]].iloc[:6].isna().all(axis=None)
     assert 0.8 <= pd.Series(truth.ravel()).between(intervals["lower"], intervals["upper"]).iloc[6:].mean() <= 0.95
     assert "misfit" in repr(result)

@@ -35,3 +35,14 @@ def test_solution_is_feasible_and_optimal_from_any_start(seed, k, total, duplica
         assert total == "free" or weights.sum() <= 1 + 1e-12
         assert total != "one" or weights.sum() == pytest.approx(1)
         assert np.linalg.norm(y - x @ weights) == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("total", ["free", "at_most_one", "one"])
+def test_plain_python_and_the_compiled_solver_agree_exactly(total, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((12, 5)), rng.random((30, 12))
+    found = []
+    for limit in (np.inf, 0):
+        monkeypatch.setattr("cytowas.numerics.constrained._INTERPRETED_ENTRIES", limit)
+        found.append(solve_nonnegative((x.T @ x)[None], y @ x, total))
+    np.testing.assert_array_equal(*found)

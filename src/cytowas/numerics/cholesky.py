@@ -2,23 +2,39 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
-from numba import njit
 
 from cytowas.numerics import Floats
+
+F = TypeVar("F", bound=Callable[..., Any])
+_unregistered: list[Callable[..., Any]] = []
+_registering = Lock()
+
+
+def jitable(function: F) -> F:
+    """Leave a function as plain Python, which needs no Numba, and let kernels that are defined later call it."""
+    _unregistered.append(function)
+    return function
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the code for later runs if any of Numba's cache folders can be written."""
+    from numba import njit
+    from numba.extending import register_jitable
+
+    with _registering:
+        while _unregistered:
+            register_jitable(error_model="numpy")(_unregistered.pop())
     compiled = njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
 
 
-@kernel
+@jitable
 def factorise(matrix: Floats, size: int, negligible: float) -> None:
     """Overwrite the lower triangle of ``matrix[:size, :size]`` with its Cholesky factor.
 
@@ -39,7 +55,7 @@ def factorise(matrix: Floats, size: int, negligible: float) -> None:
             matrix[i, j] = value * inverse
 
 
-@kernel
+@jitable
 def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite ``vector`` with the solution of L x = vector."""
     for i in range(size):
@@ -49,7 +65,7 @@ def solve_lower(factor: Floats, size: int, vector: Floats) -> None:
         vector[i] = value / factor[i, i] if factor[i, i] else 0.0
 
 
-@kernel
+@jitable
 def solve_upper(factor: Floats, size: int, vector: Floats) -> None:
     """Overwrite ``vector`` with the solution of Lᵀ x = vector."""
     for i in range(size - 1, -1, -1):

@@ -4,15 +4,20 @@ Each problem minimises ½ wᵀGw − bᵀw over w ≥ 0, where G = XᵀX and b =
 method. The answer is exact up to rounding.
 """
 
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 
 from cytowas.numerics import Floats, Integers
-from cytowas.numerics.cholesky import factorise, kernel, solve_lower, solve_upper
+from cytowas.numerics.cholesky import factorise, jitable, kernel, solve_lower, solve_upper
 
 Total = Literal["free", "at_most_one", "one"]
 _ROUNDING = 1e-13
+# The same code runs as plain Python until it has taken about as long as Numba takes to load, counted in entries of
+# the Gram matrices. So a small job never waits for Numba, and a large one loses a fraction of a second.
+_INTERPRETED_ENTRIES = 80_000
+_entries_solved = 0
 
 
 def solve_nonnegative(grams: Floats, moments: Floats, total: Total = "free", start: Floats | None = None) -> Floats:
@@ -32,17 +37,20 @@ def solve_nonnegative(grams: Floats, moments: Floats, total: Total = "free", sta
     """
     weights = np.empty(moments.shape)
     weights[:] = 1.0 if start is None else start
-    _solve_batch(
-        np.require(grams, np.float64, ["C", "W"]),
-        np.require(moments, np.float64, ["C", "W"]),
-        weights,
-        total != "one",
-        total != "free",
-    )
+    global _entries_solved
+    _entries_solved += moments.size * moments.shape[1]
+    solve = _solve_batch if _entries_solved <= _INTERPRETED_ENTRIES else _compiled()
+    grams, moments = (np.require(array, np.float64, ["C", "W"]) for array in (grams, moments))
+    with np.errstate(all="ignore"):
+        solve(grams, moments, weights, total != "one", total != "free")
     return weights
 
 
-@kernel
+@cache
+def _compiled() -> Any:
+    return kernel(_solve_batch)
+
+
 def _solve_batch(grams: Floats, moments: Floats, weights: Floats, below: bool, capped: bool) -> None:
     k = moments.shape[1]
     work, free = np.empty((k + 2, k)), np.empty(k, np.int64)
@@ -50,7 +58,7 @@ def _solve_batch(grams: Floats, moments: Floats, weights: Floats, below: bool, c
         solve_one(grams[i if len(grams) > 1 else 0], moments[i], weights[i], below, capped, work, free)
 
 
-@kernel
+@jitable
 def solve_one(gram: Floats, moment: Floats, w: Floats, below: bool, capped: bool, work: Floats, free: Integers) -> None:
     """One problem, for other kernels: move ``w`` to the minimum. Its sum may be ``below`` 1, or ``capped`` at 1."""
     # The problem is convex, so a cap that the uncapped solution breaks must hold with equality.
@@ -59,7 +67,7 @@ def solve_one(gram: Floats, moment: Floats, w: Floats, below: bool, capped: bool
             _descend(gram, moment, w, on_simplex, work, free)
 
 
-@kernel
+@jitable
 def _total(weights: Floats) -> float:
     total = 0.0
     for weight in weights:
@@ -67,7 +75,7 @@ def _total(weights: Floats) -> float:
     return total
 
 
-@kernel
+@jitable
 def _descend(gram: Floats, moment: Floats, w: Floats, on_simplex: bool, work: Floats, free: Integers) -> None:
     """Move ``w`` to the minimum. ``work`` (k + 2, k) and ``free`` (k,) are scratch space."""
     k = len(w)
