@@ -12,16 +12,16 @@ from cytowas import defaults, journal
 from cytowas.api.result import Result, current_run, verb
 from cytowas.design.expressions import find_column
 from cytowas.design.formula import build_design
+from cytowas.design.variables import as_groups
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source
 from cytowas.io.matrices.betas import read_betas
 from cytowas.io.matrices.store import STORE, write_store
 from cytowas.io.sheets.sample_sheet import sheet_for
-from cytowas.io.text.delimited import MISSING
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
-from cytowas.options import Memory, Scale, Scheduler, Values, check_choice
+from cytowas.options import Memory, Missing, Scale, Scheduler, Values, check_choice
 from cytowas.preprocessing.combat.adjustment import JOHNSON, Prior, correct_batches
 from cytowas.preprocessing.combat.batch_check import BatchCheck, check_batches
 
@@ -84,6 +84,7 @@ def combat(
     mean_only: bool = False,
     values: Values = defaults.VALUES,
     scale: Scale = defaults.COMBAT_SCALE,
+    missing: Missing = None,
     threads: int | None = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -112,6 +113,8 @@ def combat(
         What ``betas`` holds: ``"beta"``, ``"m"`` or ``"percent"``.
     scale
         Where the correction is made. ``"m"`` keeps beta values between 0 and 1.
+    missing
+        Codes for missing values in the sample sheet, as ``[-9, 888]``, or for one column ``{"bmi": 888}``.
     threads, memory
         The most that the process may use, such as 8 and ``"4G"``; by default all available.
     scheduler
@@ -128,7 +131,7 @@ def combat(
     if test is not None and model is None:
         raise InputError(f"--test names a term of --model. To keep its variation, pass --model '~ {test}'.")
     matrix = read_betas(betas, values=values)
-    sheet = sheet_for(matrix, samples)
+    sheet = sheet_for(matrix, samples, missing=missing)
     labels = _batches(sheet, batch)
     design = None if model is None else build_design(model, sheet.loc[labels.index], test)
     if design is None:
@@ -156,8 +159,8 @@ def combat(
 def _batches(sheet: pd.DataFrame, name: str) -> pd.Series:
     """Each sample's batch as text. Samples without one are left out."""
     column = find_column(name, list(sheet.columns), "--batch")
-    labels = sheet[column].convert_dtypes().astype(str).str.strip()
-    lacking = labels.index[labels.isna() | labels.isin(MISSING)]
+    labels = as_groups(sheet[column]).astype(str)
+    lacking = labels.index[labels.isna()]
     journal.count("samples_without_batch", len(lacking))
     if len(lacking) == len(labels):
         raise InputError(f"The column {column} is empty, so it names no batches.")

@@ -15,7 +15,7 @@ from cytowas.errors import InputError, listing
 from cytowas.evaluation.explained import Explained, explained_variance
 from cytowas.io import Source
 from cytowas.io.matrices.betas import read_betas
-from cytowas.options import Memory, Method, Values, check_choice, check_count
+from cytowas.options import Memory, Method, Missing, Values, check_choice, check_count
 from cytowas.selection.assessment import Assessment, all_markers, assess, separability
 from cytowas.selection.purified import read_purified
 
@@ -145,6 +145,7 @@ def evaluate_panel(
     permutations: int = defaults.PERMUTATIONS,
     values: Values = defaults.VALUES,
     seed: int = defaults.SEED,
+    missing: Missing = None,
     threads: int | None = None,
     memory: Memory = None,
 ) -> PanelEvaluation:
@@ -161,6 +162,8 @@ def evaluate_panel(
         ``set``). Estimates are summed to match a coarse column such as ``Lymphocytes``.
     sorted, samples, cell_type
         Purified samples, as for :func:`cytowas.build_panel`. They give the dispersion separability criterion.
+    missing
+        Codes for missing values in ``truth`` and in the sheet, as ``[-9, 888]`` or ``{"NK": -1}``.
     permutations
         For the test of a difference in that criterion. That of the variance explained takes up to 999.
     """
@@ -170,6 +173,7 @@ def evaluate_panel(
     current_run().refuse_unused("by", truth is not None, "--truth, of which it names a column")
     current_run().refuse_unused("samples cell_type", sorted is not None, "--sorted, the purified samples")
     current_run().refuse_unused("values permutations", betas is not None or sorted is not None, "--betas or --sorted")
+    current_run().refuse_unused("missing", truth is not None or sorted is not None, "--truth or --sorted")
     loaded = load_panels(panels)
     if not loaded or (len(loaded) == 1 and betas is None and sorted is None):
         raise InputError("There is nothing to evaluate. Give a panel with --betas or --sorted, or two panels.")
@@ -177,11 +181,11 @@ def evaluate_panel(
     if betas is not None:
         matrix = read_betas(betas, values=values)
         if truth is not None:
-            measured = read_truth(truth, matrix.samples, [name for p in loaded for name in p.cell_types], by)
+            measured = read_truth(truth, matrix.samples, [name for p in loaded for name in p.cell_types], by, missing)
         compositions = [estimate_composition(matrix, panel, method) for panel in loaded]
         explained = explained_variance(matrix, compositions, permutations, seed)
     if sorted is not None:
-        purified = read_purified(sorted, samples, cell_type=cell_type, values=values, only=markers)
+        purified = read_purified(sorted, samples, cell_type=cell_type, values=values, only=markers, missing=missing)
         separation = separability(loaded, purified, permutations, seed)
     return PanelEvaluation(current_run(), assess(loaded, compositions, measured, separation), explained)
 

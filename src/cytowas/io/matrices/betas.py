@@ -35,13 +35,15 @@ from cytowas.io.sheets.value_labels import LABELLED_FORMATS, read_labelled
 from cytowas.io.text.delimited import open_table
 from cytowas.io.text.excel import EXCEL_ENDINGS, excel_as_text
 from cytowas.matrix.blocks import BlockMatrix, Rows
-from cytowas.matrix.resources import current
+from cytowas.matrix.resources import current, require_memory
 from cytowas.matrix.scales import on_scale, with_scale_check
 from cytowas.matrix.spool import Spool
 from cytowas.numerics import Flags
 from cytowas.options import Values, check_choice, check_count
 
 _EXAMPLE_ROWS = 5
+_MANY_NAMES = 2**25
+"""Bytes: more than the names of any array take."""
 _SUMMARY_ROW = r"(?i)((grand )?totals?|sum|mean|average|median):?"
 
 
@@ -195,13 +197,16 @@ def _assemble(
     may_be_numbered: bool = False,
 ) -> BlockMatrix:
     spool = Spool(len(columns.values), np.inf if in_memory else None)
-    parts = []
+    parts, name_bytes = [], 0
     for ids, numbers in chunks:
         while len(ids) and re.fullmatch(_SUMMARY_ROW, ids[-1]):
             journal.note(f"Left out the row {ids[-1]} of {name}.")
             ids, numbers = ids[:-1], numbers[:-1]
         parts.append(ids)
         spool.append(numbers)
+        # The values may go to disk, but the names stay in memory, and are copied when they are joined and matched.
+        if (name_bytes := name_bytes + ids.nbytes) > _MANY_NAMES:
+            require_memory(2 * name_bytes, f"Holding the names of the rows of {name} that are read so far")
     # Arrow keeps what it has freed, which would count against the run's memory.
     pa.default_memory_pool().release_unused()
     row_names, column_names = parts[0].append(parts[1:]), columns.names

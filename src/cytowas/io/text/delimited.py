@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cytowas.errors import InputError
 from cytowas.io.text.lines import open_lines
+from cytowas.matrix.resources import require_memory
 
 MISSING = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "NAN", "NULL", "na", "n/a", "nan", "null", ".")
 MOST_COLUMNS = 4_000_000
@@ -27,6 +28,8 @@ _WANTED_SECTION = re.compile(r"(?i)(\w+_)?data|sample methylation profile")
 _MOST_LINES_IN_CELL = 1000
 _HEAD_LINES, _HEAD_COLUMNS = 60, 200
 _HEAD_CHARACTERS = 2**19
+# Measured with samples in rows: each cell of the first rows as a Python string, and the columns' names.
+_BYTES_PER_CELL = 90
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,8 @@ def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
     delimiter = find_delimiter(first)
     if any(line.count(delimiter) >= MOST_COLUMNS for line in first):
         raise InputError(f"{path} has over {MOST_COLUMNS:,} columns, which is the limit. Put the CpGs in rows.")
+    if (n_cells := sum(line.count(delimiter) for line in first)) > _HEAD_CHARACTERS:
+        require_memory(_BYTES_PER_CELL * n_cells + 4 * sum(map(len, first)), f"Reading the long rows of {path}")
     rows = [split(line, delimiter) for line in first]
     start, names = _find_header(rows, quoted=first[0].startswith('"'))
     head = [row for row in rows[start:] if len(row) >= len(names)]
