@@ -145,6 +145,10 @@ def test_a_quantity_that_twins_share_is_known_by_its_name(name):
     assert build_design(f"~ {name}", sheet(PAIRS + 40, name=name)).n_tested == 1
 
 
+def test_labels_may_jump():
+    assert as_groups(pd.Series([*PAIRS + 5299128000, 5340127041, 5340127041], name="x")).nunique() == 13
+
+
 def test_a_change_may_be_a_little_negative_but_not_coded():
     assert build_design("~ score_change", sheet(PAIRS, -1, name="score_change")).exposure[0] == -1
     with pytest.raises(InputError, match="has -99"):

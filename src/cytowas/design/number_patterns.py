@@ -20,18 +20,20 @@ _LARGEST_GROUP = 12
 """Samples on a chip. Larger groups cannot be told from the levels of a score."""
 _LONGEST_SCALE = 10
 """Rating scales and stages end by here."""
+_SERIAL_NUMBER = 1e9
+"""Chip numbers have ten digits or more."""
 
 
-def missing_codes(numbers: Floats, single_digits: bool = True, signed: bool = False) -> list[float]:
+def missing_codes(numbers: Floats, of_labels: bool = False, signed: bool = False) -> list[float]:
     """The values at either end that look like codes.
 
-    With ``single_digits``, 7, 8 and 9 may be among them. In a ``signed`` column, being negative is no sign of one.
+    Among labels, which may jump, a code must be spelt as one. In a ``signed`` column, being negative is no sign of one.
     """
-    high = _far_codes(numbers)
+    high = _far_codes(numbers) or ([] if of_labels else _recurring_outlier(numbers))
     numbers = numbers[~np.isin(numbers, high)]
     low = ([] if signed else _negative_codes(numbers)) or [-code for code in _far_codes(-numbers)]
     numbers = numbers[~np.isin(numbers, low)]
-    return [*low, *(_digit_codes(numbers) if single_digits else []), *high]
+    return [*low, *([] if of_labels else _digit_codes(numbers)), *high]
 
 
 def _far_codes(numbers: Floats) -> list[float]:
@@ -49,10 +51,15 @@ def _far_codes(numbers: Floats) -> list[float]:
         # Ages of 97 and 99, or purities near 100%, are close together however many samples share them.
         if code > 1.2 * rest[-1] and (len(numbers) - len(rest)) * (code - rest[-1]) > -np.log(_CHANCE) * excess:
             return [*_far_codes(rest), *values[-n_codes:]]
-    # Any whole number is a code if it recurs ten ranges beyond a measured quantity. Doses have few levels.
-    if len(values) > _LONGEST_SCALE and values[-1] % 1 == 0 and values[-1] and (numbers == values[-1]).sum() > 1:
-        return [values[-1]] if values[-1] - values[-2] > 10 * (values[-2] - values[0]) else []
     return []
+
+
+def _recurring_outlier(numbers: Floats) -> list[float]:
+    """Any whole number that recurs ten ranges beyond a measured quantity. Doses have few levels."""
+    values, counts = np.unique(numbers, return_counts=True)
+    if len(values) <= _LONGEST_SCALE or values[-1] % 1 or counts[-1] < 2 or not 0 < values[-1] < _SERIAL_NUMBER:
+        return []
+    return [values[-1]] if values[-1] - values[-2] > 10 * (values[-2] - values[0]) else []
 
 
 def _negative_codes(numbers: Floats) -> list[float]:
@@ -95,7 +102,7 @@ def look_like_labels(numbers: Floats) -> bool:
     values, counts = np.unique(numbers, return_counts=True)
     span, n_values = values[-1] - values[0] + 1, len(values)
     # Serial numbers are long and start alike, as no measured quantity does but a year.
-    if values[0] > 1e9 or (values[0] >= 1000 and span < 0.05 * values[0] and not 1850 < values[0] < 2100):
+    if values[0] > _SERIAL_NUMBER or (values[0] >= 1000 and span < 0.05 * values[0] and not 1850 < values[0] < 2100):
         return True
     if values[0] > 100 and values[0] % 100 == 1 and span == n_values:
         return True

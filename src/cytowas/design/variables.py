@@ -89,10 +89,10 @@ def codes_in(cells: pd.Series, of_labels: bool = False) -> pd.Series:
     distinct = text.dropna().unique().tolist()
     numbers = text.map({value: float(plain(value).replace(",", ".")) for value in distinct if is_number(value)})
     finite = numbers[np.isfinite(numbers.astype(float))].to_numpy(float)
-    codes = missing_codes(finite, single_digits=not of_labels, signed=names_difference(cells.name))
+    codes = missing_codes(finite, of_labels, signed=names_difference(cells.name))
     if len(np.unique(finite)) <= 3 and len(finite) < text.count():
         # Stray numbers among words have no scale to lie outside, and are compared with a 0/1 column's.
-        codes = missing_codes(np.append(finite, [0, 1] * len(text)), single_digits=False)
+        codes = missing_codes(np.append(finite, [0, 1] * len(text)), of_labels=True)
     return text.isin(no_answers(distinct)) | numbers.isin(codes)
 
 
