@@ -18,7 +18,7 @@ from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.cpg_list import CpgSource, read_cpg_table
 from cytowas.io.matrices.betas import cpgs_in, read_betas
 from cytowas.matrix.scales import on_scale
-from cytowas.options import Memory, Select, Values
+from cytowas.options import Memory, Missing, Select, Values
 from cytowas.selection.building import Build, Recipe, build
 from cytowas.selection.idol import FEWEST_TRAINING, Sweep, Training
 from cytowas.selection.purified import Purified, read_purified
@@ -138,6 +138,7 @@ def build_panel(
     folds: int = defaults.FOLDS,
     values: Values = defaults.VALUES,
     seed: int = defaults.SEED,
+    missing: Missing = None,
     threads: int | None = None,
     memory: Memory = None,
 ) -> PanelBuild:
@@ -165,6 +166,8 @@ def build_panel(
         library's RMSE may exceed the best; and candidates for each type, half from each tail.
     folds
         At most this many folds of cross-validation; 0 for none.
+    missing
+        Codes for missing values in the sheet and in ``truth``, as ``[-9, 888]`` or ``{"donor": 999}``.
     values
         What all the matrices hold: ``"beta"``, ``"m"`` or ``"percent"``.
     """
@@ -172,14 +175,14 @@ def build_panel(
     recipe = Recipe(select, sizes, folds, iterations, delta, tolerance, candidates, seed)
     if (train is None) != (truth is None):
         raise InputError("--train and --truth go together: mixed samples, and their measured fractions.")
-    purified = read_purified(sorted, samples, cell_type=cell_type, donor=donor, values=values)
+    purified = read_purified(sorted, samples, cell_type=cell_type, donor=donor, values=values, missing=missing)
     if probes is not None:
         purified = _limit(purified, read_cpg_table(probes, "the probe list").index, describe(probes, "the probe list"))
     if shared_with is not None:
         purified = _limit(purified, cpgs_in(shared_with, "the study"), describe(shared_with, "the study"))
     training = None
     if train is not None and truth is not None:
-        training = read_training(train, truth, purified.cell_types, values)
+        training = read_training(train, truth, purified.cell_types, values, missing)
         purified = _limit(purified, training.betas.index, f"{describe(train, 'the mixtures')} with no value missing")
     built = build(purified, training, recipe)
     if built.validation:
@@ -200,10 +203,12 @@ def _limit(purified: Purified, cpgs: pd.Index, name: str) -> Purified:
     return limited
 
 
-def read_training(train: Source, truth: Source, cell_types: list[str], values: Values) -> Training:
+def read_training(
+    train: Source, truth: Source, cell_types: list[str], values: Values, missing: Missing = None
+) -> Training:
     """The mixtures that have every measured fraction, at the CpGs that they all have."""
     matrix = on_scale(read_betas(train, values=values, role="the training mixtures"), "beta")
-    measured = read_truth(truth, matrix.samples, cell_types)
+    measured = read_truth(truth, matrix.samples, cell_types, missing=missing)
     if len(empty := measured.fractions.columns[measured.fractions.isna().all()]):
         journal.note(f"Left out {listing(empty, 12)} of {describe(truth, 'the measured fractions')}: no values.")
         measured = replace(measured, fractions=measured.fractions.drop(columns=empty))

@@ -28,6 +28,7 @@ def combat(
     test: Test = None,
     prior: Prior = defaults.COMBAT_PRIOR,
     mean_only: MeanOnly = False,
+    missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,
     scale: Scale = defaults.COMBAT_SCALE,
     report: shared.Report = True,

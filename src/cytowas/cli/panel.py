@@ -72,6 +72,7 @@ def build(
         int, typer.Option(metavar="N", help="IDOL's candidates for each type.")
     ] = defaults.IDOL_CANDIDATES,
     folds: Annotated[int, typer.Option(metavar="N", help="Folds of cross-validation; 0 for none.")] = defaults.FOLDS,
+    missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,
     seed: shared.Seed = defaults.SEED,
     report: shared.Report = True,
@@ -97,6 +98,7 @@ def evaluate(
     permutations: Annotated[
         int, typer.Option(metavar="N", help="For the test of a difference in DSC.")
     ] = defaults.PERMUTATIONS,
+    missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,
     seed: shared.Seed = defaults.SEED,
     report: shared.Report = True,

@@ -84,6 +84,11 @@ def test_a_counter_never_outvotes_the_id(counter, ids):
     assert "23 samples to the sample sheet by its column Sample_ID" in journal.notes[0]
 
 
+def test_a_counter_is_one_despite_a_deleted_row_and_a_total():
+    joined = ages([*range(24, 0, -1), ""], NUMBERED, No=[*range(1, 9), *range(10, 26), "Total"])
+    assert joined == {str(24 - row): 100 + row for row in range(24)}
+
+
 def test_a_counter_does_not_stand_in_for_ids_that_match_nothing():
     with pytest.raises(InputError, match=r"Only the row numbers .*Sample_ID has P1"):
         ages("P1" + NUMBERED + "00", NUMBERED, "Sample_ID", No=range(1, 25))

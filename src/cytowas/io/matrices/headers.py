@@ -11,17 +11,20 @@ from cytowas.io.text.delimited import TextTable, is_number, split
 
 def is_headerless_sample(table: TextTable) -> bool:
     """Whether the table is a CpG and a value on each line, from the first."""
-    return len(table.names) == 2 and look_like_cpgs(table.names[:1]) and is_number(table.names[1])
+    if len(table.names) < 2 or any(any(row[2:]) for row in (table.names, *table.head)):
+        return False
+    return look_like_cpgs(table.names[:1]) and is_number(table.names[1])
 
 
 def with_one_header(table: TextTable) -> TextTable:
     """The table with one name for each column, and only CpGs under them."""
     if is_headerless_sample(table):
         first = table.delimiter.join(f'"{cell}"' for cell in table.names) + "\n"
-        return replace(table, names=["cpg", "beta"], head=[table.names, *table.head], lines=chain([first], table.lines))
+        names = ["cpg", "beta", *table.names[2:]]
+        return replace(table, names=names, head=[table.names, *table.head], lines=chain([first], table.lines))
     start = next((at for at, row in enumerate(table.head) if _has_cpg(row)), 0)
     above, body = table.head[:start], table.head[start:]
-    numeric = [at for at in range(1, len(table.names)) if start and all(is_number(row[at]) for row in body)]
+    numeric = [at for at in range(len(table.names)) if start and all(is_number(row[at]) for row in body)]
     labels = [row for row in above if not all(is_number(row[at]) for at in numeric)]
     if not numeric or not (labels or all(row[at] == "" for row in above for at in numeric)):
         return table
@@ -37,8 +40,8 @@ def with_one_header(table: TextTable) -> TextTable:
             f"{table.path} has several header rows. Named its columns {listing((names[i] for i in numeric), 3)}."
         )
     lines = dropwhile(lambda line: not _has_cpg(split(line, table.delimiter)), table.lines)
-    return replace(table, names=[table.names[0], *names[1:]], head=body, lines=lines)
+    return replace(table, names=names, head=body, lines=lines)
 
 
 def _has_cpg(row: list[str]) -> bool:
-    return any(look_like_cpgs([cell]) for cell in row[:3])
+    return any(look_like_cpgs([cell]) for cell in (*row[:3], row[-1]))

@@ -51,8 +51,10 @@ class _Candidate:
 
     @property
     def in_row_order(self) -> bool:
-        numbers = pd.to_numeric(self.ids, errors="coerce")
-        return bool(numbers[0] <= 2 and (np.diff(numbers) == 1).all())
+        """Whether it counts up from the top, but for a few rows that were deleted or hold units or totals."""
+        numbers = pd.to_numeric(self.ids, errors="coerce").dropna().to_numpy()
+        steps = np.diff(numbers)
+        return bool(len(steps) and numbers[0] <= 2 and (steps > 0).all() and np.mean(steps == 1) >= 0.8)
 
     @property
     def counts_rows(self) -> bool:
