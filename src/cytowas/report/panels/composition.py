@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from cytowas.deconvolution.composition import FIT_ERROR_LIMIT, Composition
 from cytowas.errors import counted
+from cytowas.report.labels import name_samples
 from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
 from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short
 
@@ -89,6 +90,7 @@ def plot_fit(ax: Axes, diagnostics: pd.DataFrame, limit: float) -> Axes:
     ax.plot([0, FIT_ERROR_LIMIT], [50 * limit] * 2, ":", color=INK, linewidth=0.8)
     ax.set(xlabel="Fit error", xlim=(0, 1.1 * shown["fit_error"].to_numpy().max(initial=FIT_ERROR_LIMIT)))
     ax.set(ylabel="Unexplained (%)", ylim=(0, 115 * shown["unexplained"].to_numpy().max(initial=limit)))
+    name_samples(ax, shown["fit_error"], 100 * shown["unexplained"], shown["poor_fit"])
     return ax
 
 
