@@ -35,8 +35,11 @@ def sheet(values, *codes, name="x"):
         *((BMI, [code]) for code in (-1, -7, 99, 888, 999.9)),
         (BMI, [77, 88, 99]),
         (BMI, [1000, 1000]),
-        *((Z, [code]) for code in (-99, -999.9, 99)),
-        *((WORDS, [code] * 2) for code in ("[Not Available]", "--", "'--", "Unknown", "don't know", "?", ".a", -9, 99)),
+        *((Z, [code]) for code in (-99, -999.9, 99, -9, -100)),
+        *(
+            (WORDS, [code] * 2)
+            for code in ("[Not Available]", "--", "'--", "Unknown", "don't know", "?", ".a", -9, 99, 9)
+        ),
         (BMI, ["#VALUE!"]),
     ],
 )

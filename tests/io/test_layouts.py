@@ -61,6 +61,12 @@ def test_p_values_with_no_sample_in_their_names(names, tmp_path):
         assert_frame_equal(read_betas(saved(tmp_path, interleaved(*signals, p))).to_frame(), DETECTED)
 
 
+def test_p_values_in_a_second_block_or_as_bounds(tmp_path):
+    assert_frame_equal(read_betas(pd.concat([BETAS, P.add_suffix(".1")], axis=1)).to_frame(), DETECTED)
+    bounds = P.astype(str).replace("0.0", "<0.01").add_suffix(" Detection Pval")
+    assert_frame_equal(read_betas(saved(tmp_path, interleaved(BETAS, bounds))).to_frame(), DETECTED)
+
+
 def test_a_detection_score_is_not_taken_for_a_p_value():
     assert_frame_equal(read_betas(interleaved(BETAS, (1 - P).add_suffix(" Detection"))).to_frame(), BETAS)
 
@@ -70,6 +76,8 @@ def test_other_measures_of_each_sample_are_left_out():
     table = interleaved(BETAS.add_suffix("_beta"), m.add_suffix("_M"), (BETAS * 90).add_suffix("_cov"))
     assert_frame_equal(read_betas(table).to_frame(), BETAS)
     assert_frame_equal(read_betas(interleaved(m, BETAS.add_suffix("_b")), values="m").to_frame(), m)
+    table = interleaved(100 * BETAS, (BETAS * 90).add_suffix("_cov"))
+    assert_frame_equal(read_betas(table, values="percent").to_frame(), 100 * BETAS)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +91,7 @@ def test_other_measures_of_each_sample_are_left_out():
             "B": RNG.normal(-4, 1, 40),
         },
         {"Mean Tumour": BETAS.mean(axis=1), "SD": BETAS.std(axis=1), "delta": BETAS["S1"] - BETAS["S2"]},
+        {"overall": BETAS.mean(axis=1), "mean_group2": BETAS["S1"], "t_1v2": RNG.normal(0, 3, 40)},
         {"sig": RNG.random(40), "limma": RNG.random(40) ** 8},
     ],
 )

@@ -12,6 +12,8 @@ from cytowas.numerics import Floats
 
 # Surveys code missing values as 99, 888 or 999.9, count down from them (98, 997), or use a negative number.
 _CODE = re.compile(r"(?!55$|66$)([5-9])\1+(\.\1+)?|9+[5-8]|9\.99+|1111+")
+_ROUND_CODES = (9, 9.9, 100, 1000, 10000)
+"""Ordinary among whole numbers, but suspect at the end of a column of decimals."""
 _CHANCE = 1e-3
 """How seldom an ordinary quantity may show a pattern that is taken for a code or for labels."""
 _TAIL = 10
@@ -43,7 +45,8 @@ def _far_codes(numbers: Floats) -> list[float]:
     exp(-k g / s) (Rényi's representation). Skewed measures, such as pack-years, have a large s, and so pass.
     """
     values = np.unique(numbers)
-    spelt = [value > 0 and bool(_CODE.fullmatch(f"{value:.12g}")) for value in values[:-5:-1]]
+    rounded = _ROUND_CODES if 2 * np.count_nonzero(numbers % 1) > len(numbers) else ()
+    spelt = [value in rounded or bool(_CODE.fullmatch(f"{value:.12g}")) for value in values[:-5:-1]]
     for n_codes in range(min([*spelt, False].index(False), len(values) - 1), 0, -1):
         code, rest = values[-n_codes], np.sort(numbers[numbers < values[-n_codes]])
         tail = rest[-min(_TAIL, len(rest) // 2) - 1 :]

@@ -10,7 +10,7 @@ from cytowas.io.matrices.columns import check_sample_names
 from cytowas.io.sheets.column_names import names_difference, names_labels, names_quantity
 from cytowas.io.sheets.missing_values import is_blank, no_answers
 from cytowas.io.sheets.tables import typed
-from cytowas.io.text.delimited import is_number, plain
+from cytowas.io.text.delimited import MISSING, is_number, plain
 
 AS_GIVEN = "C(I)"
 """The coding of ``C(I(x))``: groups, of which none is a code for a missing value."""
@@ -39,13 +39,13 @@ def as_variable(cells: pd.Series, coding: str | None) -> pd.Series:
     value is a code for a missing one, and any but ``C`` says that the user means its numbers as numbers.
     """
     name, grouped = quoted(cells.name), coding in ("C", AS_GIVEN)
+    column = typed(cells)
     if coding not in ("I", AS_GIVEN):
-        as_number = not grouped and pd.api.types.is_numeric_dtype(typed(cells))
-        kept = f"I({name})" if as_number else f"C(I({name}))"
+        kept = f"I({name})" if pd.api.types.is_numeric_dtype(column) and not grouped else f"C(I({name}))"
         check_codes(cells, f" If it is a real value, write {kept} in the model.", names_labels(cells.name))
     if grouped or (coding is None and names_labels(cells.name)):
         check_digits_kept(cells)
-    column, coding = typed(cells), "C" if grouped else coding
+    coding = "C" if grouped else coding
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _from_categories(column, coding)
     if not pd.api.types.is_numeric_dtype(column):
@@ -85,15 +85,22 @@ def check_labels(cells: pd.Series) -> None:
 
 def codes_in(cells: pd.Series, of_labels: bool = False) -> pd.Series:
     """Which cells look like codes for a missing value. Among labels, such as plates, 7, 8 and 9 never do."""
-    text = _as_text(cells)
-    distinct = text.dropna().unique().tolist()
-    numbers = text.map({value: float(plain(value).replace(",", ".")) for value in distinct if is_number(value)})
-    finite = numbers[np.isfinite(numbers.astype(float))].to_numpy(float)
-    codes = missing_codes(finite, of_labels, signed=names_difference(cells.name))
-    if len(np.unique(finite)) <= 3 and len(finite) < text.count():
+    # Each distinct value is read once. Position -1, of a missing cell, takes the blank at the end.
+    positions, distinct = pd.factorize(cells)
+    if pd.api.types.is_numeric_dtype(cells):
+        text, numbers = [], np.append(distinct.to_numpy(float), np.nan)
+    else:
+        text = [str(value).strip() for value in (*distinct.tolist(), "")]
+        numbers = np.array([_as_number(value) for value in text])
+    words = [value for value, number in zip(text, numbers, strict=False) if np.isnan(number) and value not in MISSING]
+    finite = numbers[positions][np.isfinite(numbers[positions])]
+    if words and len(np.unique(finite)) <= 3:
         # Stray numbers among words have no scale to lie outside, and are compared with a 0/1 column's.
-        codes = missing_codes(np.append(finite, [0, 1] * len(text)), of_labels=True)
-    return text.isin(no_answers(distinct)) | numbers.isin(codes)
+        finite = np.append(finite, [0, 1] * len(cells))
+    coded = np.isin(numbers, missing_codes(finite, of_labels, signed=names_difference(cells.name)))
+    if unanswered := no_answers(words):
+        coded |= np.isin(text, unanswered)
+    return pd.Series(coded[positions], cells.index)
 
 
 def check_codes(cells: pd.Series, otherwise: str, of_labels: bool = False) -> None:
@@ -103,8 +110,8 @@ def check_codes(cells: pd.Series, otherwise: str, of_labels: bool = False) -> No
 
 def refuse_codes(coded: pd.Series, otherwise: str) -> None:
     """Refuse these cells, if there are any, as codes for missing values."""
-    codes = _as_text(coded).str.replace(r"\.0$", "", regex=True).unique()
-    if len(codes):
+    if len(coded):
+        codes = _as_text(coded).str.replace(r"\.0$", "", regex=True).unique()
         declared = ",".join(f"{coded.name}={code.replace(',', '.')}" for code in codes)
         raise InputError(
             f"Column {coded.name} has {listing(codes)}, which looks like a code for a missing value (sample "
@@ -182,6 +189,10 @@ def _check_numbers(numbers: pd.Series, coding: str | None) -> None:
             f"numbers are fitted as a slope. Write C({name}) in the model for groups, or I({name}) for a slope; for "
             f"related samples, --group {numbers.name} fits a random intercept."
         )
+
+
+def _as_number(text: str) -> float:
+    return float(plain(text).replace(",", ".")) if text not in MISSING and is_number(text) else np.nan
 
 
 def _as_text(cells: pd.Series) -> pd.Series:

@@ -212,6 +212,8 @@ def _assemble(
     row_names, column_names = parts[0].append(parts[1:]), columns.names
     if row_names.empty:
         raise InputError(f"{name} has no rows of data under a header.")
+    if not columns.samples_in_rows:
+        check_cpg_names(row_names, len(column_names), name, may_be_numbered)
     if (unnamed := np.flatnonzero(row_names == "")).size:
         after = f"the one after {row_names[unnamed[0] - 1]}" if unnamed[0] else "the first"
         raise InputError(f"{name} has a row with values but no ID: {after}. Name it or delete it.")
@@ -220,7 +222,6 @@ def _assemble(
         cpgs, samples, rows = column_names, row_names, spool[:].T if in_memory else spool.turned()
     else:
         cpgs, samples = row_names, column_names
-        check_cpg_names(cpgs, len(samples), name, may_be_numbered)
     return samples_only(
         BlockMatrix(cpgs.rename("cpg"), unguarded(samples).rename("sample"), rows, values or "beta"), name
     )

@@ -57,7 +57,8 @@ def arrange(names: pd.Index, text: Mapping[int, Sequence[str]], source: str) -> 
     used[[ids, *text, *range(ids if ids <= 2 else 0)]] = False
     if not samples_in_rows:
         betas = names.str.contains(_SURELY_BETAS) | (np.arange(len(names)) == only_beta_column(names))
-        used &= (betas | names.str.contains(P_LABEL)) if (betas & used).any() else True
+        if (betas & used).any():
+            used &= betas | names.str.contains(P_LABEL)
     note_left_out(names.delete(ids), np.delete(used, ids), source)
     return Columns(ids, np.flatnonzero(used), names[used], samples_in_rows)
 
@@ -65,11 +66,11 @@ def arrange(names: pd.Index, text: Mapping[int, Sequence[str]], source: str) -> 
 def only_beta_column(names: pd.Index) -> int | None:
     """In a table of one sample, whose columns are named for measures, the position of its beta values."""
     betas = names.str.fullmatch(_ONE_SAMPLE)
+    if betas.sum() != 1:
+        return None
     others = names[1:][~betas[1:]]
     known = others.str.fullmatch(_MEASURES) | others.str.fullmatch(_NOT_VALUES) | others.str.contains(P_LABEL)
-    if betas.sum() == 1 and (known.all() or names[betas].str.contains(_SURELY_BETAS).all()):
-        return int(betas.argmax())
-    return None
+    return int(betas.argmax()) if known.all() or names[betas].str.contains(_SURELY_BETAS).all() else None
 
 
 def note_left_out(names: pd.Index, used: Flags, source: str) -> None:

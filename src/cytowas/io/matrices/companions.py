@@ -21,22 +21,23 @@ from cytowas.numerics import Flags, Floats
 
 DETECTION_P, _POOBAH_P = 0.01, 0.05
 """The usual cut-offs: minfi's, and sesame's for its pOOBAH p-values."""
-_GLANCE_VALUES, _FEWEST_ROWS = 2**17, 200
+_GLANCE_VALUES, _FEWEST_ROWS = 2**16, 32
 # A good array detects over 95% of its probes. In a sample, under half of the CpGs are unmethylated, and few of those
 # have a beta under 0.01.
 _MOSTLY_ZERO, _CONTRAST = 0.7, 0.5
 # Samples of any two tissues correlate by over 0.6 across an array, and samples of one tissue by over 0.9.
 _UNRELATED, _ALIKE = 0.4, 0.9
+_ROUNDING = 1e-3
 _BELOW_ANY_BETA = 1e-5
 """Signals end at about 60,000, so a smaller positive value is no ratio of them."""
-_SUMMARY = re.compile(
-    r"(\D* )?(mean|average|avg|ave ?expr|median|st ?dev|variance|fdr|log ?(2 )?fc|q ?val(ue)?)( \D*)?"
+# These are matched with names in lower-case words. Samples are often called F_12 or P_03, but comparisons 1 vs 2.
+_SUMMARY = r"(.* )?(mean|average|avg|ave ?expr|median|st ?dev|variance|fdr|log ?2? ?fc|q ?val(ue)?)( .*)?"
+_STATISTIC = (
+    r"(\D* )?(diff[a-z]*|delta|sd|se|var|range|iqr|min|max|stat[a-z]*|effect|coef[a-z]*|p?adj[a-z]*|sig[a-z]*"
+    r"|prob[a-z]*|pr|bh|bonf[a-z]*|auc|[fpqtz])( \D*| .*\d ?vs? ?.*)?|b"
 )
-_STATISTIC = re.compile(
-    r"(\D* )?(diff\w*|delta|sd|se|var|range|iqr|min|max|stat\w*|effect|coef\w*|p?adj\w*|sig\w*|prob\w*|pr|bh|bonf\w*"
-    r"|[fpqz])( \D*)?"
-)
-_CONTROL = re.compile(r"(?i)meth|control|ctrl|blank|water|ntc|neg|pos|wga|dko")
+_COUNTS = r"(?i)(?:^|[^a-z])(?:cov|coverage|depth|reads|n?beads|counts?)$"
+_CONTROL = r".*(meth|control|ctrl|blank|water|ntc|neg|pos|wga|dko).*"
 # The part of a name that may stand for the sample: all of it, or all but a word such as "beta" at either end.
 _STEMS = ("^$", BETA_LABEL, r"[ ._:-]+[^ ._:-]+$", r"^[^ ._:-]+[ ._:-]+")
 
@@ -51,12 +52,15 @@ def samples_only(matrix: BlockMatrix, source: str) -> BlockMatrix:
     kept[list(detection)] = False
     if by_values := [names[position] for position in detection if not named_p[position]]:
         journal.warn(f"Took {listing(by_values)} of {source} as detection p-values, since nearly all are close to 0.")
+    of_betas = matrix.scale == "beta"
     if kept.any():
-        kept[kept] = ~_other_measures(names[kept], values[:, kept], matrix.scale == "beta")
-        kept[kept] = ~_statistics(names[kept], values[:, kept], matrix.scale == "beta", source)
+        off_scale = _off_scale(values, of_betas)
+        kept[kept] = ~_other_measures(names[kept], off_scale[kept])
+        kept[kept] = ~_statistics(names[kept], values[:, kept], off_scale[kept] & of_betas, source)
     note_left_out(names, kept, source)
     samples = names[kept]
-    if samples.str.contains(BETA_LABEL).all() and (not kept.all() or samples.str.contains("(?i)avg|value").all()):
+    labelled = re.search(BETA_LABEL, samples[0]) and samples.str.contains(BETA_LABEL).all()
+    if labelled and (not kept.all() or samples.str.contains("(?i)avg|value").all()):
         samples = samples.str.replace(BETA_LABEL, "", regex=True)
     if kept.all():
         return replace(matrix, samples=samples)
@@ -90,8 +94,13 @@ def _detection_columns(names: pd.Index, values: Floats, named: Flags) -> dict[in
     for own, p in ((0, 1), (1, 0)) if len(names) % 2 == 0 else ():
         if not suspects[own::2].any() and suspects[p::2].mean() > 0.5 and (len(names) > 2 or named.any()):
             return dict(zip(range(p, len(names), 2), range(own, len(names), 2), strict=True))
-    pairs = _named_after(names, suspects)
-    return pairs if 4 * len(pairs) > len(names) else {p: own for p, own in pairs.items() if named[p] or zeros[p] >= 0.9}
+    pairs, half = _named_after(names, suspects), len(names) // 2
+    if 2 * len(pairs) > half:
+        return pairs
+    # Two tables side by side, the second under names such as S1.1.
+    if 2 * half == len(names) > 2 and not suspects[:half].any() and suspects[half:].mean() > 0.5:
+        return {half + own: own for own in range(half)} if zeros[half:].mean() >= _MOSTLY_ZERO else {}
+    return {p: own for p, own in pairs.items() if named[p] or zeros[p] >= 0.9}
 
 
 def _named_after(names: pd.Index, suspects: Flags) -> dict[int, int]:
@@ -122,9 +131,9 @@ def _off_scale(values: Floats, of_betas: bool) -> Flags:
     return outside > 0.25 if of_betas else outside == 0
 
 
-def _other_measures(names: pd.Index, values: Floats, of_betas: bool) -> Flags:
+def _other_measures(names: pd.Index, off_scale: Flags) -> Flags:
     """Further columns for each sample, such as its M-values, intensities or read depths."""
-    off_scale, others = _off_scale(values, of_betas), np.zeros(len(names), bool)
+    off_scale, others = off_scale | names.str.contains(_COUNTS), np.zeros(len(names), bool)
     while (off_scale & ~others).any():
         left = np.flatnonzero(~others)
         pairs = _named_after(names[left], off_scale[left])
@@ -134,16 +143,19 @@ def _other_measures(names: pd.Index, values: Floats, of_betas: bool) -> Flags:
     return others
 
 
-def _statistics(names: pd.Index, values: Floats, of_betas: bool, source: str) -> Flags:
+def _statistics(names: pd.Index, values: Floats, off_scale: Flags, source: str) -> Flags:
     """Columns that summarise or test the samples. Refuses one that is on another scale but may be a sample."""
-    plain = names.map(words)
-    summary, statistic = (np.asarray(plain.str.fullmatch(kind)) for kind in (_SUMMARY, _STATISTIC))
-    statistic = statistic | plain.isin(["t", "b"])
+    # Most names differ only in their numbers, so each form is looked at once.
+    codes, forms = pd.factorize(names.str.replace(r"\d+", "2", regex=True))
+    plain = list(map(words, forms))
+    summary, statistic, numbered, control = (
+        np.array([bool(re.fullmatch(kind, form)) for form in plain])[codes]
+        for kind in (_SUMMARY, _STATISTIC, r".*\d.*", _CONTROL)
+    )
     # Where samples are numbered, a name with no number stands out.
-    numbered = np.asarray(plain.str.contains(r"\d"))
-    odd = ~numbered & ~names.str.contains(_CONTROL) & (numbered.sum() >= max(3, len(names) / 2))
-    off_scale = _off_scale(values, of_betas) & of_betas
-    if (ordinary := ~(summary | statistic | odd)).sum() < 2 or off_scale[ordinary].mean() >= 0.5:
+    odd = ~numbered & ~control & (numbered.sum() >= max(3, len(names) / 2))
+    ordinary = ~(summary | statistic | odd)
+    if ordinary.sum() < 2 or off_scale[ordinary].mean() >= 0.5 or (ordinary & ~off_scale).all():
         return np.zeros(len(names), bool)
 
     zeros, negative = _share((values >= 0) & (values <= DETECTION_P), values), _share(values < 0, values)
@@ -154,6 +166,8 @@ def _statistics(names: pd.Index, values: Floats, of_betas: bool, source: str) ->
     # A sample of another tissue is unrelated to the rest too, so this needs the name of a statistic.
     if (statistic & ~unlike).any():
         unlike |= statistic & _unrelated(values, ordinary)
+    mean = values[:, ordinary].mean(axis=1, keepdims=True)
+    summary = summary | (odd & (_share(np.abs(values - mean) < _ROUNDING, values + mean) > 0.99))
     found = summary | ((statistic | odd) & unlike)
 
     def ranges(flags: Flags) -> str:

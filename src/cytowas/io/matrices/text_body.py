@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from cytowas.errors import InputError
 from cytowas.io.annotation.cpg_ids import PROBE
-from cytowas.io.matrices.columns import Columns, arrange
+from cytowas.io.matrices.columns import P_LABEL, Columns, arrange
 from cytowas.io.text.delimited import MISSING, THOUSANDS, TextTable, is_number, plain
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
@@ -48,7 +48,7 @@ def read_text(table: TextTable, keep: RowFilter | None) -> tuple[Columns, Iterab
 
 def _is_text(cells: list[str]) -> bool:
     present = [cell for cell in cells if cell not in MISSING]
-    return bool(present) and not any(map(is_number, present))
+    return bool(present) and not any(is_number(cell.lstrip("< ")) for cell in present)
 
 
 def _batches(table: TextTable) -> Iterator[list[str]]:
@@ -116,6 +116,12 @@ def _parse_cells(table: TextTable, columns: Columns, lines: list[str]) -> Chunk:
     ids, numbers = [], np.empty((len(lines), len(columns.values)))
     for row, line in zip(numbers, lines, strict=True):
         cells = table.cells(line)
+        if "<" in line:
+            # A p-value that is written as a bound, such as <0.01, has passed.
+            cells = [
+                "0" if re.match(r"< ?[\d.]", cell) and re.search(P_LABEL, name) else cell
+                for name, cell in zip(table.names, cells, strict=True)
+            ]
         ids.append(cells[columns.ids])
         cells = cells if line.isascii() else list(map(plain, cells))
         values = [_with_point(cells[position], table.decimal) for position in columns.values]

@@ -23,6 +23,8 @@ _PLACEHOLDER = re.compile(r"'?[-−–—?._/ ]+|#[A-Z/0]+[!?]|\.[a-zA-Z]")
 
 def is_blank(cells: pd.Series) -> pd.Series:
     """Which cells are missing by any program's convention."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.isna()
     return cells.isna() | cells.astype(str).str.strip().isin(MISSING)
 
 
