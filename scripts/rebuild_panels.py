@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+from wheels import pinned_wheel
 
 VERSION = "0.9.1"
 SHA256 = "cc996dffedb762f9c12af8e0b9ca14bfce4d7e33b419c9e4be2c315c2edff6db"
@@ -29,26 +30,20 @@ TYPE_NAMES = {
 }
 
 
-def rebuild(wheel: Path, folder: Path) -> None:
-    if hashlib.sha256(wheel.read_bytes()).hexdigest() != SHA256:
-        sys.exit(f"{wheel} is not the biolearn {VERSION} wheel: its checksum differs.")
-    with zipfile.ZipFile(wheel) as archive:
-        licence = archive.read(f"biolearn-{VERSION}.dist-info/licenses/LICENSE")
-        (folder / "LICENSE.biolearn.txt").write_bytes(licence)
-        for name, table in TABLES.items():
-            means = pd.read_csv(archive.open(f"biolearn/data/{table}.csv"), index_col=0)
-            text = means.rename(columns=TYPE_NAMES).round(5).to_csv(index_label="cpg", lineterminator="\n")
-            (folder / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+def rebuild(archive: zipfile.ZipFile, folder: Path) -> None:
+    (folder / "LICENSE.biolearn.txt").write_bytes(archive.read(f"biolearn-{VERSION}.dist-info/licenses/LICENSE"))
+    for name, table in TABLES.items():
+        means = pd.read_csv(archive.open(f"biolearn/data/{table}.csv"), index_col=0)
+        text = means.rename(columns=TYPE_NAMES).round(5).to_csv(index_label="cpg", lineterminator="\n")
+        (folder / f"{name}.csv.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=DATA, help="the folder to write to")
-    with tempfile.TemporaryDirectory() as downloads:
-        folder = parser.parse_args().into
-        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-        subprocess.run([*pip, "--dest", downloads, f"biolearn=={VERSION}"], check=True)
-        rebuild(next(Path(downloads).glob("*.whl")), folder)
+    folder = parser.parse_args().into
+    with pinned_wheel("biolearn", VERSION, SHA256) as archive:
+        rebuild(archive, folder)
 
 
 if __name__ == "__main__":

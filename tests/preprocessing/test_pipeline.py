@@ -42,7 +42,7 @@ def test_aligning_the_probe_types_removes_their_difference(simulate_arrays, tmp_
     assert gaps[1] < gaps[0] / 2
 
 
-@pytest.mark.parametrize("normalise", ["noob", "swan", "quantile"])
+@pytest.mark.parametrize("normalise", ["noob", "swan", "quantile", "funnorm"])
 def test_threads_do_not_change_the_result(arrays, normalise):
     one, three = (arrays.preprocess(normalise=normalise, threads=n).betas for n in (1, 3))
     assert_frame_equal(one, three, check_exact=True)
@@ -91,7 +91,7 @@ def test_filters_drop_and_count_what_they_should(arrays):
     assert everything.notna().all(axis=None)
 
 
-@pytest.mark.parametrize("normalise", ["noob", "illumina-swan", "quantile"])
+@pytest.mark.parametrize("normalise", ["noob", "illumina-swan", "quantile", "funnorm"])
 def test_an_empty_well_costs_only_itself(arrays, write_idat, normalise):
     addresses = read_idat(arrays.path(0, "Grn")).addresses
     for channel in ("Grn", "Red"):

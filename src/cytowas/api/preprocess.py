@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 # Measured: the bytes that a thread needs for each bead address, and how many times that a manifest takes.
 _PER_ADDRESS, _MANIFEST = 60, 4
-TABLES = ("samples.csv", "qc.csv", "dropped_probes.csv")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +119,7 @@ class PreprocessResult(Result):
         write_store(self._study.matrix, folder / STORE)
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return dict(zip(TABLES, (self.samples, self.qc, self.dropped_probes.to_frame()), strict=True))
+        return {"samples.csv": self.samples, "qc.csv": self.qc, "dropped_probes.csv": self.dropped_probes.to_frame()}
 
     def _summary(self) -> dict[str, Any]:
         study = self._study

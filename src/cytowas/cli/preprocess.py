@@ -70,7 +70,6 @@ def preprocess(
     If it is interrupted, the same command goes on from the samples that were finished.
     """
     passed = shared.arguments(context)
-    _check_outputs(output, report, [path for path in (samples, *(manifest or ()), *(controls or ()), mask) if path])
     staging = _staging_for(output)
     try:
         result = cytowas.preprocess(**passed, staging=staging)
@@ -80,17 +79,6 @@ def preprocess(
             say(f"Finished samples are kept in {staging}; a rerun with the same -o starts from them.")
         raise
     shutil.rmtree(staging)
-
-
-def _check_outputs(output: Path, report: bool, inputs: list[str | Path]) -> None:
-    """A sheet is often called samples.csv, and a refusal to overwrite it must not wait for hours of work."""
-    from cytowas.api.preprocess import TABLES
-    from cytowas.api.result import REPORT
-    from cytowas.io import as_path
-    from cytowas.io.matrices.store import STORE
-    from cytowas.io.output import check_free
-
-    check_free(as_path(output), "preprocess", [STORE, *TABLES, *[REPORT] * report], map(as_path, inputs))
 
 
 def _staging_for(output: Path) -> Path:

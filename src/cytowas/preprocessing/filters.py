@@ -84,7 +84,7 @@ class Filters:
             ),
             Statement(
                 f"Values with fewer than {FEWEST_BEADS} beads or a {'pOOBAH ' * by_poobah}detection p above "
-                f"{self.detection_limit:g} were set to missing, and probes that failed either test in over "
+                f"{self.detection_limit:g} were set to missing, and probes that were missing in over "
                 f"{100 * self.probe_failures:g}% of samples were removed",
                 (_POOBAH,) * by_poobah,
             ),
@@ -93,7 +93,7 @@ class Filters:
     def reasons(self, layout: Layout, failures: Integers, n_samples: int) -> pd.Series:
         """For each probe of one kind of array, which of the :data:`REASONS` drops it; missing if it is kept.
 
-        ``failures`` counts, for each probe, the samples in which it was undetected, and had too few beads.
+        ``failures`` counts the samples in which each probe was undetected, and those in which it had too few beads.
         """
         cpgs = layout.probes.index
         rules = {name: np.zeros(len(cpgs), bool) for name in REASONS}
@@ -102,7 +102,8 @@ class Filters:
             if not rules["mask"].any():
                 journal.warn(f"The mask names none of the probes in {layout.name}: it has {listing(self.mask, 3)}.")
         if self.active:
-            rules["detection"], rules["beads"] = failures[:2] > self.probe_failures * n_samples
+            rules["beads"] = failures.sum(axis=0) > self.probe_failures * n_samples
+            rules["detection"] = rules["beads"] & (failures[0] >= failures[1])
         if self.active and not self.keep_snps:
             rules["snp"] = cpgs.str.startswith("nv") | np.asarray(layout.probes.get("snp", False))
             if "snp" not in layout.probes:

@@ -16,7 +16,7 @@ from cytowas.io.arrays.idat_folder import Pair
 from cytowas.io.arrays.manifest import Manifest, read_controls, read_manifest
 from cytowas.io.arrays.platforms import official_manifest, platform_described_by, platform_named, platform_of
 from cytowas.numerics import Flags, Integers
-from cytowas.preprocessing.layout import Layout
+from cytowas.preprocessing.layout import Layout, address_index
 
 _LEAST_MATCH = 0.9
 
@@ -54,7 +54,7 @@ def sort_into_kinds(pairs: list[Pair], manifests: Sequence[Source], controls: Se
     tables = [read_controls(source) for source in controls]
     given = [official_manifest(p) if (p := platform_named(source)) else read_manifest(source) for source in manifests]
     paths = {pair.n_addresses: pair.green for pair in reversed(pairs)}
-    examples = {size: _Example(path, pd.Index(read_idat(path).addresses).unique()) for size, path in paths.items()}
+    examples = {size: _Example(path, address_index(read_idat(path).addresses, path)) for size, path in paths.items()}
     fits = {size: [_fit(manifest, tables, example) for manifest in given] for size, example in examples.items()}
     unused = [number for number in range(len(given)) if all(fit[number].objection for fit in fits.values())]
 
@@ -79,7 +79,7 @@ def sort_into_kinds(pairs: list[Pair], manifests: Sequence[Source], controls: Se
 
     kinds = []
     for manifest, sizes in groups.values():
-        layout = Layout(manifest, {paths[size]: read_idat(paths[size]).addresses for size in sizes})
+        layout = Layout(manifest, dict(examples[size] for size in sizes))
         platform = platform_of(sizes[0])
         samples = np.flatnonzero([pair.n_addresses in sizes for pair in pairs])
         kinds.append(Kind(platform.name if platform else None, layout, samples))

@@ -39,7 +39,7 @@ class FirstPass:
     alleles: Floats
     """The rs probes' allele fractions above background."""
     failures: Integers
-    """For each probe, the kept samples in which it was not detected, had too few beads, and either."""
+    """For each probe, the kept samples in which it was not detected, and those in which it had too few beads."""
     n_resumed: int
 
 
@@ -55,7 +55,7 @@ def first_pass(pairs: list[Pair], layout: Layout, step: WithinArray, filters: Fi
     widths = {"measures": len(MEASURES), "summaries": len(SUMMARIES), "density": DENSITY_BINS}
     widths |= dict.fromkeys(("snp_betas", "alleles"), len(layout.snps))
     tables = {name: np.empty((len(pairs), width)) for name, width in widths.items()}
-    texts, failures, n_resumed = [], np.zeros((3, n_probes), np.int32), 0
+    texts, failures, n_resumed = [], np.zeros((2, n_probes), np.int32), 0
     done = map_in_order(process, range(len(pairs)), "Preprocessing", portable=True)
     for sample, (record, resumed) in enumerate(done):
         for name, table in tables.items():
@@ -64,8 +64,7 @@ def first_pass(pairs: list[Pair], layout: Layout, step: WithinArray, filters: Fi
         n_resumed += resumed
         measures = dict(zip(MEASURES, record["measures"], strict=True))
         if not (filters.active and (texts[-1][0] or any(faults(measures, filters.sample_failures).values()))):
-            for total, bits in zip(failures, (*record["failed"], np.bitwise_or(*record["failed"])), strict=True):
-                total[np.unpackbits(bits, count=n_probes).view(bool).nonzero()] += 1
+            failures += np.unpackbits(record["failed"], axis=1, count=n_probes)
     qc = pd.DataFrame(texts, columns=["problem", "chip", "position"])
     qc[MEASURES] = tables.pop("measures")
     return FirstPass(places, qc, *tables.values(), failures, n_resumed)  # type: ignore[call-arg, arg-type]
@@ -114,12 +113,12 @@ def _read(
         "density": histogram(betas),
         "snp_betas": signals.snp_betas,
         "alleles": alleles.fractions,
-        "failed": np.array([np.packbits(failed), np.packbits(low)]),
+        "failed": np.array([np.packbits(failed & ~low), np.packbits(low)]),
         "carried": carried,
         "texts": np.array([problem, *signals.well]),
     }
     if not (step.is_final or problem):
         return np.array([signals.methylated, signals.unmethylated], _INTENSITY), record
     if filters.active:
-        betas[failed | low] = np.nan
+        betas[np.flatnonzero(failed | low)] = np.nan
     return betas.astype(VALUE, copy=False), record

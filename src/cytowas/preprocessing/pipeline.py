@@ -174,19 +174,19 @@ def _gather(
 ) -> tuple[BlockMatrix, pd.Series]:
     """The matrix of the kept probes and samples, in the sheet's order, and why each other probe was dropped."""
     reasons = [filters.reasons(part.kind.layout, part.first.failures, part.kept.sum()) for part in parts]
-    cpgs, rows = reasons[0].index, np.flatnonzero(reasons[0].isna())
+    cpgs, rows = reasons[0].index, np.flatnonzero(reasons[0].isna().to_numpy())
     if len(parts) > 1:
         cpgs = shared_cpgs([own.index[own.isna()] for own in reasons])
         _check_shared(cpgs, [part.kind for part in parts])
         places = [restage(*own, cpgs, staging) for own in zip(places, reasons, strict=True)]
         reasons = [own.mask(own.isna() & ~among(base_names(own.index), cpgs), "not_shared") for own in reasons]
         rows = np.arange(len(cpgs))
-    missing = sum(part.first.failures[:, own.isna()].sum(axis=1) for part, own in zip(parts, reasons, strict=True))
-    undetected, _, either = np.multiply(missing, filters.active)
+    missing = sum(part.first.failures @ own.isna().to_numpy() for part, own in zip(parts, reasons, strict=True))
+    undetected, few_beads = np.multiply(missing, filters.active)
     journal.count("values_not_detected_set_missing", undetected)
-    journal.count("values_with_few_beads_set_missing", either - undetected)
+    journal.count("values_with_few_beads_set_missing", few_beads)
     # A probe that one kind's filter drops is unshared for the others; the filter is the reason to give.
-    dropped = pd.concat(reasons).dropna()
+    dropped = pd.concat([own.iloc[np.flatnonzero(own.notna().to_numpy())] for own in reasons])
     dropped = dropped.iloc[np.argsort(dropped.to_numpy() == "not_shared", kind="stable")]
     dropped = dropped[~dropped.index.duplicated()]
     record_dropped(dropped, len(rows))
@@ -194,8 +194,9 @@ def _gather(
     located = pd.concat([pd.Series(own, part.qc.index[part.kept]) for part, own in zip(parts, places, strict=True)])
     samples = order[order.isin(located.index)]
     matrix = BlockMatrix(cpgs, samples, StagedRows(staging, list(located[samples]), len(cpgs))).select_rows(rows)
-    annotations = (part.kind.layout.annotation for part in parts)
-    annotation = next((rows_for(own, matrix.cpgs) for own in annotations if own is not None), None)
+    annotation = next((own for part in parts if (own := part.kind.layout.annotation) is not None), None)
+    if annotation is not None:
+        annotation = rows_for(annotation, cpgs).iloc[rows]
     return replace(matrix, annotation=annotation), dropped
 
 

@@ -43,6 +43,11 @@ class Intensities:
         """How often each intensity occurs: (methylated and unmethylated, channels, LEVELS)."""
         return np.array([np.bincount(levels, minlength=2 * LEVELS) for levels in self.levels]).reshape(2, 2, LEVELS)
 
+    @cached_property
+    def total(self) -> Integers:
+        """Their sum, which can pass 65,535."""
+        return np.add(self.methylated, self.unmethylated, dtype=np.int32)
+
     def corrected(self, table: Floats) -> tuple[Floats, Floats]:
         """The two signals after a correction that a (channels, LEVELS) table gives for every intensity."""
         return table.take(self.levels[0]), table.take(self.levels[1])

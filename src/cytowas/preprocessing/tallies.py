@@ -53,10 +53,13 @@ class Tally(NamedTuple):
 
     def huber(self) -> tuple[float, float]:
         """Huber's location, and the MAD at which its scale is held. Equals ``huber`` in R's MASS."""
-        location, scale, shares = self.median(), self.mad(), self.times / self.times.sum()
+        location, scale = self.median(), self.mad()
+        reached, sums = (np.append(0, terms.cumsum()) for terms in (self.times, self.times * self.values))
         while True:
             reach = _HUBER_WIDTH * scale
-            moved = float(np.clip(self.values, location - reach, location + reach) @ shares)
+            low, high = np.searchsorted(self.values, [location - reach, location + reach])
+            clipped = (location - reach) * reached[low] + (location + reach) * (reached[-1] - reached[high])
+            moved = float((clipped + sums[high] - sums[low]) / reached[-1])
             if scale == 0 or abs(moved - location) < _HUBER_TOLERANCE * scale:
                 return location, scale
             location = moved

@@ -7,6 +7,7 @@ Several genes are joined by semicolons. ``attrs["build"]`` names the build.
 
 import re
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -66,10 +67,7 @@ def annotation_columns(cells: pd.DataFrame) -> pd.DataFrame:
     if "entrez" in cells:
         rows["entrez"] = cells["entrez"].str.replace("GeneID:", "")
     if "island" in cells:
-        # Later manifests list a probe's relation to every island near it. The closest relation counts.
-        relation = cells["island"].str.lower()
-        shore, island = relation.str.contains("shore"), relation.str.contains(r"(?:^|[;,|])\s*island")
-        rows["island"] = np.select([island, shore], ["Island", "Shore"], "OpenSea")
+        rows["island"] = relabelled(cells["island"], _island_relation)
     if "build" in cells:
         # The 450K manifest marks its non-CpG probes as build 36, though their positions are in 37.
         rows["build"] = cells["build"].mask(rows["cpg"].str.startswith("ch."))
@@ -108,8 +106,21 @@ def _flagged_beside(name: str) -> pd.Index | None:
     return None
 
 
+def relabelled(cells: pd.Series, label: Callable[[str], str | None]) -> pd.Series:
+    """A label for each cell in lower case, worked out once for each distinct cell."""
+    codes, texts = pd.factorize(cells)
+    return pd.Series(pd.array([*map(label, texts.str.lower()), label("")], str).take(codes), cells.index)
+
+
+def _island_relation(text: str) -> str:
+    """Later manifests list a probe's relation to every island near it. The closest counts."""
+    return "Island" if re.search(r"(^|[;,|])\s*island", text) else "Shore" if "shore" in text else "OpenSea"
+
+
 def whole_numbers(cells: pd.Series) -> pd.Series:
     """Text as integers; missing where it is not one."""
+    if (cells.str.isdigit() & cells.str.isascii() & (cells.str.len() <= 18) | cells.isna()).all():
+        return cells.astype("int64[pyarrow]").astype("Int64")
     digits = cells.str.strip().str.replace(r"[.,]0$", "", regex=True)
     simple = digits.str.fullmatch(r"[0-9]{1,18}")
     numbers = digits.where(simple).astype("int64[pyarrow]").astype("Int64")

@@ -1,5 +1,7 @@
 """An array's design: which bead addresses make each probe, and which are controls."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +10,13 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
-from cytowas.io.annotation.positions import annotation_columns, as_annotation, split_lists, whole_numbers
+from cytowas.io.annotation.positions import annotation_columns, as_annotation, relabelled, split_lists, whole_numbers
 from cytowas.io.annotation.probe_table import as_flags, read_probe_table
 from cytowas.io.sheets.tables import read_table
 
 _DESIGN = ["address_a", "address_b", "color", "n_cpg", "island", "snp"]
 _ORDERING_CONTROL = r"^ctl_\d+_(.+)"
+_COLOURS = {"g": "Grn", "r": "Red"}
 _MOST_INCOMPLETE = 0.01
 _SNP_BASES = 10
 _SNP_FREQUENCY = 0.01
@@ -77,7 +80,7 @@ def _design(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     rows["address_a"], second = whole_numbers(cells["address_a"]), whole_numbers(cells["address_b"])
     first_type = cells["type"].str.strip().isin(["I", "1"]) if "type" in cells else second.notna()
     rows["address_b"] = second.fillna(-1).where(first_type)
-    rows["color"] = cells["color"].str[:1].str.upper().map({"G": "Grn", "R": "Red"}).where(first_type).astype(str)
+    rows["color"] = relabelled(cells["color"], lambda text: _COLOURS.get(text[:1])).where(first_type)
     if "n_cpg" in cells:
         rows["n_cpg"] = whole_numbers(cells["n_cpg"])
     elif "sequence_a" in cells and "sequence_b" in cells:

@@ -128,7 +128,7 @@ def _from_noob(name: Normalise, layout: Layout) -> WithinArray:
 
     def apply(signals: Signals) -> tuple[Floats, Floats]:
         table = noob_table(fit := fit_noob(signals))
-        betas = _betas(signals.corrected(table))
+        betas = _betas(signals.corrected(table.astype(np.float32)))
         carried = strata.describe(signals, fit, table).packed() if strata else _NOTHING
         return bmiq(betas, layout) if name == "noob-bmiq" else betas, carried
 

@@ -76,9 +76,9 @@ def decide(qc: pd.DataFrame, sample_failures: float | None, dropping: bool) -> t
     reasons: dict[Any, list[str]] = {name: [] for name in qc.index}
 
     def record(finding: Finding, flags: pd.Series, action: str) -> None:
-        for row in qc[flags].itertuples():
-            reasons[row.Index].append(finding.reason(row))
         if flags.any():
+            for row in qc[flags].itertuples():
+                reasons[row.Index].append(finding.reason(row))
             warnings.append(f"{action} {counted(flags.sum(), 'sample')} {finding.summary}: {listing(qc.index[flags])}.")
             journal.warn(warnings[-1])
 

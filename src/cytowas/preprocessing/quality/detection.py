@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from cytowas.numerics import Flags, Floats, Integers
+from cytowas.numerics import Flags, Floats
 from cytowas.options import Detection
 from cytowas.preprocessing.signals import GREEN, LEVELS, RED, Signals
 
@@ -18,7 +18,7 @@ def detection_p(signals: Signals, method: Detection) -> Floats:
     if method == "poobah":
         return _poobah(signals)
     mean, sd = (by_kind[signals.layout.kinds] for by_kind in _background(signals))
-    return special.ndtr((mean - _total(signals)) / sd)
+    return special.ndtr((mean - signals.total) / sd)
 
 
 def undetected(signals: Signals, method: Detection, threshold: float) -> Flags:
@@ -27,17 +27,7 @@ def undetected(signals: Signals, method: Detection, threshold: float) -> Flags:
         return _poobah(signals) > threshold
     mean, sd = _background(signals)
     least = np.clip(np.ceil(mean - sd * special.ndtri(threshold)), 1, 2**20).astype(np.int32)
-    # Few probes are below every kind's limit, so only those need their own.
-    total = _total(signals)
-    failed = total < least.max()
-    rows = np.flatnonzero(failed)
-    failed[rows] = total[rows] < least[signals.layout.kinds[rows]]
-    return failed
-
-
-def _total(signals: Signals) -> Integers:
-    # The sum can pass 65,535.
-    return np.add(signals.methylated, signals.unmethylated, dtype=np.int32)
+    return ((signals.total < least[:, None]) & signals.layout.is_kind).any(axis=0)
 
 
 def _background(signals: Signals) -> tuple[Floats, Floats]:

@@ -71,6 +71,8 @@ def _dark_signals(signals: Signals, colour: int) -> list[tuple[float, float]]:
     found = []
     for signal, side in zip(pair, (grid < 0.4, grid > 0.6), strict=True):
         distances = np.abs(betas - grid[(heights * side).argmax()])
-        tally = Tally.of(signal[np.argpartition(distances, _NEAREST)[:_NEAREST]])
+        near = np.flatnonzero(distances < _BANDWIDTH)
+        near = near if len(near) > _NEAREST else np.arange(len(betas))
+        tally = Tally.of(signal[near[np.argpartition(distances[near], _NEAREST)[:_NEAREST]]])
         found.append((tally.median(), tally.mad()))
     return found
