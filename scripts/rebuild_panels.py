@@ -2,10 +2,6 @@
 
 import argparse
 import gzip
-import hashlib
-import subprocess
-import sys
-import tempfile
 import zipfile
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """An array's design: which bead addresses make each probe, and which are controls."""
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np

@@ -24,7 +24,8 @@ _QUANTILES, _TOP_MARGIN = 500, 1000
 # minfi draws its target at 499 steps between each two quantiles, and ends one step short of the last.
 _LAST_POSITION = 499 - 1 / 500
 _FEWEST_OF_EACH_SEX = 11
-_MOST_COMPONENTS = 20
+_MOST_COMPONENTS, _SAMPLES_PER_COMPONENT = 20, 3
+"""By chance, each component also removes 1 / (n − 1) of the biological variation. This holds that to a third."""
 _X = 3
 """The strata are autosomal type I green, type I red and type II, and then all of X."""
 
@@ -133,7 +134,7 @@ class Funnorm:
         scaled, sex = scaled_summaries(summaries), np.array(sexes)
         basis = principal_components(scaled).basis
         check_components(n_components, len(sex), basis.shape[1])
-        most = max(min(_MOST_COMPONENTS, len(sex) - 3), 0) if n_components is None else n_components
+        most = min(_MOST_COMPONENTS, (len(sex) - 1) // _SAMPLES_PER_COMPONENT) if n_components is None else n_components
         bases = {"": basis[:, :most]}
         if min((sex == "F").sum(), (sex == "M").sum()) >= _FEWEST_OF_EACH_SEX:
             for name in ("F", "M"):

@@ -164,7 +164,7 @@ def _doubtful(qc: pd.DataFrame) -> Iterator[Finding]:
     yield Finding(
         qc["undetected_share"] > DOUBTFUL_SHARE,
         f"with over {DOUBTFUL_SHARE:.0%} of probes undetected",
-        lambda row: f"{row.undetected_share:.0%} of its probes are not above background.",
+        lambda row: f"Its signal is weak: {row.undetected_share:.0%} of its probes are not above background.",
         may_be_shared=True,
     )
     yield Finding(
@@ -189,4 +189,4 @@ def _doubtful(qc: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _beads(row: Any) -> str:
-    return f"{row.low_bead_share:.0%} of its probes have fewer than {FEWEST_BEADS} beads."
+    return f"It has fewer than {FEWEST_BEADS} beads at {row.low_bead_share:.0%} of its probes."
