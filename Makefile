@@ -1,14 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST ?= .venv/oldest
+TESTS ?= tests
 READY := .venv/.installed
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test test-oldest lint benchmark clean
 
 demo: $(READY)
 	$(BIN)/cytowas demo -o demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# The tests with the oldest version that pyproject.toml allows of each dependency. Use the oldest Python too.
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --only-binary :all: \
+		--requirement pyproject.toml --all-extras
+	$(OLDEST)/bin/python -m pip install --quiet --no-deps --editable .
+	$(OLDEST)/bin/pytest -q $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

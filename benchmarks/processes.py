@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 import cytowas
 from cytowas.io.matrices.writing import write_matrix
@@ -24,7 +26,7 @@ status = pathlib.Path("/proc/self/status")
 atexit.register(lambda: print("\\n", time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
 run()
 """
-_TEMPLATE_CPGS = 4000
+_TEMPLATE_CPGS, _READ_ROWS = 4000, 2**20
 
 
 class Cost(NamedTuple):
@@ -77,3 +79,27 @@ def write_study(path, n_cpgs, n_samples, missing=0.0):
     sheet = study.samples.assign(plate=[f"plate{i % 4}" for i in range(n_samples)])
     sheet.to_csv(sheet_path := Path(path).with_name("samples.csv"))
     return sheet_path
+
+
+def read_sites(n_cpgs):
+    """Evenly spaced CpGs, shared among the autosomes roughly as in the genome: 7% are on the first."""
+    ends = np.cumsum(np.arange(30, 8, -1)) * n_cpgs // np.arange(30, 8, -1).sum()
+    codes = np.searchsorted(ends, np.arange(n_cpgs), side="right")
+    positions = 1000 + 50 * (np.arange(n_cpgs) - np.append(0, ends)[codes])
+    return pd.DataFrame({"chr": codes + 1, "pos": positions})
+
+
+def write_reads(path, betas, seed):
+    """Write simulated Bismark coverage of these betas, with about eight reads on each strand."""
+    rng, sites = np.random.default_rng(seed), read_sites(len(betas))
+    with Path(path).open("wb") as file:
+        for start in range(0, len(betas), _READ_ROWS):
+            part = slice(start, start + _READ_ROWS)
+            at, depth = (
+                (sites["pos"].to_numpy()[part, None] + [0, 1]).ravel(),
+                rng.integers(1, 16, 2 * len(betas[part])),
+            )
+            methylated = (depth * np.repeat(betas[part], 2) + rng.random(len(depth))).astype(int).clip(0, depth)
+            columns = np.repeat(sites["chr"].to_numpy()[part], 2), at, at, 100 * methylated // depth
+            table = pa.table([*columns, methylated, depth - methylated], list("abcdef"))
+            csv.write_csv(table, file, csv.WriteOptions(include_header=False, delimiter="\t"))

@@ -93,9 +93,13 @@ def spare_memory() -> float:
     return resources.memory - max(machine.resident_memory(), _WITH_LIBRARIES) - resources.threads * _PER_THREAD
 
 
-def require_memory(needed: float, purpose: str) -> None:
-    """Refuse work that needs this many more bytes than the run has, saying what would do."""
-    if (shortfall := needed - spare_memory()) > 0:
+def require_memory(needed: float, purpose: str, briefly: bool = False) -> None:
+    """Refuse work that needs this many more bytes than the run has, saying what would do.
+
+    Bytes that are needed ``briefly`` are free again before the libraries that a run loads late take their share.
+    """
+    unloaded = max(_WITH_LIBRARIES - machine.resident_memory(), 0) if briefly else 0
+    if (shortfall := needed - unloaded - spare_memory()) > 0:
         limit = current.get().memory
         enough = _in_words(1.05 * (limit + shortfall), math.ceil)
         fewer = ", or use fewer --threads" if current.get().threads > 2 else ""

@@ -88,7 +88,9 @@ def _read_frame(group: Any, name: str) -> pd.DataFrame:
 
     index = group[group.attrs["_index"]]
     n_rows, n_columns = getattr(index, "shape", None) or index["values"].shape, len(group.attrs["column-order"])
-    require_memory(n_rows[0] * (_BYTES_PER_NAME + _BYTES_PER_CELL * n_columns), f"Reading the names in {name}")
+    require_memory(
+        n_rows[0] * (_BYTES_PER_NAME + _BYTES_PER_CELL * n_columns), f"Reading the names in {name}", briefly=True
+    )
     frame = read_elem(group)
     return frame.set_axis(list(group.attrs[LABELS]), axis=1) if LABELS in group.attrs else frame
 
@@ -126,7 +128,7 @@ def _rows(values: Any, cpg_axis: int, name: str) -> Rows:
     columns = columns if hasattr(values, "chunks") else 1
     thinnest, line_bytes = (rows, columns)[axis], shape[1 - axis] * values.dtype.itemsize
     step = thinnest * -(-SLAB_BYTES // (thinnest * line_bytes))
-    require_memory(_SLAB_COPIES * min(step, shape[axis]) * line_bytes, f"Reading {name}")
+    require_memory(_SLAB_COPIES * min(step, shape[axis]) * line_bytes, f"Reading {name}", briefly=True)
 
     def slabs() -> Iterator[np.ndarray]:
         for start in track(starts := range(0, shape[axis], step), "Reading", len(starts)):

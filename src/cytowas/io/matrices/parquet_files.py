@@ -32,12 +32,14 @@ def parquet_frames(path: Path) -> Iterator[pd.DataFrame]:
     """The file's rows, in batches."""
     from pyarrow import parquet
 
-    require_memory(_PER_FOOTER_BYTE * _footer_bytes(path), f"The list of columns and row groups in {path}")
+    require_memory(
+        _PER_FOOTER_BYTE * _footer_bytes(path), f"The list of columns and row groups in {path}", briefly=True
+    )
     try:
         with parquet.ParquetFile(path, buffer_size=2**14, pre_buffer=False) as file:
             width = max(file.metadata.num_columns, 1)
             rows = min(max(SLAB_BYTES // (8 * width), _FEWEST_ROWS), max(file.metadata.num_rows, 1))
-            require_memory(_BATCH_COPIES * 8 * rows * width, f"Reading {path}")
+            require_memory(_BATCH_COPIES * 8 * rows * width, f"Reading {path}", briefly=True)
             for batch in _batches(file, rows, path):
                 yield batch.to_pandas(use_threads=False)
     except pa.ArrowException as error:
@@ -60,7 +62,7 @@ def _batches(file: Any, rows: int, path: Path) -> Iterator[Any]:
     pages = 2 * max((about.row_group(group).total_byte_size for group in groups), default=0) / max(len(schema), 1)
     pages = min(pages, _ARROW_PAGES) if about.created_by.startswith("parquet-cpp") else pages
     at_once, names = int(np.clip(spare_memory() / 3 / (pages + _PER_OPEN_COLUMN), 1, len(schema))), schema.names
-    require_memory(pages, f"Reading a column of {path}")
+    require_memory(pages, f"Reading a column of {path}", briefly=True)
     if at_once >= len(names):
         yield from read()
         return
