@@ -1,3 +1,4 @@
+import errno
 import gzip
 import io
 from concurrent.futures import ThreadPoolExecutor
@@ -115,3 +116,14 @@ def test_of_two_runs_to_one_folder_the_second_says_so(tmp_path, appears):
         other.submit(write, tmp_path / "new/beside", "second.csv").result()
         write(folder, "first.csv")
     assert (contents(tmp_path), contents(folder)) == (["new"], ["first.csv", "run.json"])
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_still_takes_output(tmp_path, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, "no locks")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with reserved(tmp_path / "out"):
+        write(tmp_path / "out", "results.csv")
+    assert (contents(tmp_path), contents(tmp_path / "out")) == (["out"], ["results.csv", "run.json"])

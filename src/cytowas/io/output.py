@@ -117,6 +117,9 @@ def reserved(destination: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise InputError(f"Another run is writing to {destination}. Wait for it, or choose another name.") from None
+    except (NotImplementedError, OSError):
+        # Some clusters' file systems have no locks, which is no reason to refuse the run.
+        pass
     try:
         yield
     finally:
