@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import cytowas
 from cytowas import InputError
 from cytowas.io.matrices.betas import read_betas
-from cytowas.io.output import output_folder, reserved, write_csv
+from cytowas.io.output import output_folder, reserved, unguarded, write_csv
 
 
 def write(folder, *names, command="ewas", inputs=(), fail=False):
@@ -31,6 +33,24 @@ def test_csv_keeps_every_digit_and_keeps_text_as_text():
     read = pd.read_csv(io.BytesIO(stream.getvalue()), index_col=0)
     assert read.index.tolist() == ["'=1+1", 'a,"b"', "'@x"]
     np.testing.assert_array_equal(read["'=A1"], frame["=A1"])
+
+
+@given(st.data(), st.sampled_from(",\t"))
+def test_csv_of_any_columns_reads_back(data, delimiter):
+    def column(cells):
+        return data.draw(st.lists(cells, min_size=5, max_size=5))
+
+    words = st.none() | st.text('a1 ,"\n\té[].0', min_size=1)
+    floats = {name: column(st.floats(allow_infinity=name == "z") | st.integers(-99, 99).map(float)) for name in "xyz"}
+    frame = pd.DataFrame({"n": column(st.integers(-9, 9)), "text": pd.array(column(words), str), **floats})
+    frame.insert(4, "group", pd.Categorical(frame["text"]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cytowas.io.output._CELLS_PER_PIECE", 12)
+        write_csv(frame, stream := io.BytesIO(), delimiter=delimiter)
+    types = {"text": str, "group": str} | dict.fromkeys(floats, float)
+    read = pd.read_csv(io.BytesIO(stream.getvalue()), sep=delimiter, dtype=types)
+    read = read.assign(text=unguarded(read["text"]), group=unguarded(read["group"]))
+    pd.testing.assert_frame_equal(read, frame.astype(types), rtol=1e-15, atol=0)
 
 
 def test_a_rerun_replaces_its_own_files_and_no_others(tmp_path):
@@ -118,6 +138,7 @@ def test_of_two_runs_to_one_folder_the_second_says_so(tmp_path, appears):
     assert (contents(tmp_path), contents(folder)) == (["new"], ["first.csv", "run.json"])
 
 
+@pytest.mark.filterwarnings("ignore:flock not supported")
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
 def test_a_file_system_without_locks_still_takes_output(tmp_path, monkeypatch, number):
     def refuse(*_):

@@ -7,27 +7,22 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock, Timeout
-from pyarrow import csv
 from xxhash import xxh3_64_hexdigest
 
 from cytowas.errors import InputError, listing
+from cytowas.io.csv_lines import FORMULA, csv_lines
 from cytowas.matrix.executor import map_in_order
 from cytowas.stopping import stop_if_asked
 
 RECORD = "run.json"
 _ZARR_MARKS = (".zgroup", "zarr.json")
-_FORMULA = r"^([=+\-@\t\r])"
-# A negative number, or a meta-analysis's directions of effect.
-_HARMLESS = r"^(-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?|[-+][-+?0]+)$"
-_NEEDS_QUOTES = r'[",\t\r\n]'
-_ROWS_PER_PIECE = 2**16
+_CELLS_PER_PIECE = 2**19
 _Text = TypeVar("_Text", pd.Index, pd.Series)
 
 
@@ -37,40 +32,18 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delim
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     frame = frame.reset_index(drop=frame.index.name is None, allow_duplicates=True)
-    names = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
-    columns, quoting = [], "none"
-    for _, cells in frame.items():
-        column = pa.array(cells if pd.api.types.is_numeric_dtype(cells) else cells.astype(str), from_pandas=True)
-        if not pd.api.types.is_numeric_dtype(cells):
-            column, needs_quotes = _guarded(column)
-            quoting = "needed" if needs_quotes else quoting
-        columns.append(column)
-    table = pa.Table.from_arrays(columns, names)
-
-    def render(start: int) -> pa.Buffer:
-        sink = pa.BufferOutputStream()
-        options = csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting)
-        csv.write_csv(table.slice(start, _ROWS_PER_PIECE), sink, options)
-        return sink.getvalue()
-
     if header:
+        names = [re.sub(FORMULA, r"'\1", str(name)) for name in frame.columns]
         stream.write(pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n").encode())
-    for piece in map_in_order(render, range(0, len(table), _ROWS_PER_PIECE)):
-        stream.write(piece)
-
-
-def _guarded(column: pa.Array) -> tuple[pa.Array, bool]:
-    """The text with its apostrophes, and whether any needs quotes. Most has neither, which one search shows."""
-    if not pc.any(pc.match_substring_regex(column, f"{_FORMULA}|{_NEEDS_QUOTES}")).as_py():
-        return column, False
-    if not pc.all(harmless := pc.match_substring_regex(column, _HARMLESS)).as_py():
-        column = pc.if_else(harmless, column, pc.replace_substring_regex(column, _FORMULA, r"'\1"))
-    return column, pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py()
+    rows = _CELLS_PER_PIECE // max(frame.shape[1], 1) + 1
+    pieces = [frame.iloc[start : start + rows] for start in range(0, len(frame) if frame.size else 0, rows)]
+    for lines in map_in_order(partial(csv_lines, delimiter=delimiter), pieces):
+        stream.write(lines)
 
 
 def unguarded(text: _Text) -> _Text:
     """Text without the apostrophe that :func:`write_csv` adds, so that saved tables read back as they were."""
-    return text.str.replace(_FORMULA.replace("^", "^'"), r"\1", regex=True)
+    return text.str.replace(FORMULA.replace("^", "^'"), r"\1", regex=True)
 
 
 def check_folder(folder: Path) -> None:

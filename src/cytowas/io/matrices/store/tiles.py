@@ -24,8 +24,8 @@ _FEWEST_TILE_ROWS = 256
 _MOST_TILES_PER_READ = 8
 # A block as it is read, its steps' temporary arrays, and the tile.
 _BYTES_PER_VALUE_WRITTEN = 40
-# A piece of this size is still in the processor's cache when it is hashed and converted.
-_PIECE_BYTES = 2**18
+# A usual tile is read at once. A wider one is read in pieces that stay in cache while they are hashed and converted.
+_PIECE_BYTES = _TILE_VALUES * _VALUE.itemsize
 # Copying this many unwanted bytes takes about as long as another call to skip them.
 _GAP_BYTES = 2**15
 

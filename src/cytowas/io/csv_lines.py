@@ -1,0 +1,68 @@
+"""Turns rows of a table into delimited text that keeps every digit, and is safe in a spreadsheet."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import orjson
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+FORMULA = r"^([=+\-@\t\r])"
+"""The start of a cell that a spreadsheet would run."""
+# A negative number, or a meta-analysis's directions of effect.
+_HARMLESS = r"^(-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?|[-+][-+?0]+)$"
+_NEEDS_QUOTES = r'[",\t\r\n]'
+
+
+def csv_lines(frame: pd.DataFrame, delimiter: str) -> pa.Buffer:
+    """The frame's rows, without its index."""
+    *parts, last = _parts(frame, delimiter)
+    lines = _joined([*parts, _joined([last, ""], "\n")], delimiter)
+    _, offsets, text = lines.buffers()
+    return text[: np.frombuffer(offsets, np.int32)[len(lines)]]
+
+
+def _parts(frame: pd.DataFrame, delimiter: str) -> Iterator[pa.Array]:
+    """Each row's text for one column, or for a run of columns of floats."""
+    fractional = (frame.dtypes == np.float64).to_numpy(copy=True)
+    values = frame.iloc[:, fractional].to_numpy(float)
+    # JSON has no infinity, and would add .0 to a column of counts.
+    fractional[fractional] = (values > np.floor(values)).any(axis=0) & ~np.isinf(values).any(axis=0)
+    for is_fractional, run in groupby(range(len(fractional)), fractional.__getitem__):
+        columns = frame.iloc[:, list(run)]
+        if is_fractional:
+            yield _floats(columns.to_numpy(), delimiter)
+        else:
+            yield from (_cells(column) for _, column in columns.items())
+
+
+def _floats(values: np.ndarray, delimiter: str) -> pa.Array:
+    """A JSON array of rows is nearly CSV, and orjson finds the shortest exact digits several times as fast as Arrow."""
+    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    if np.isnan(values).any():
+        text = text.replace(b"null", b"")
+    if delimiter != ",":
+        text = text.replace(b",", delimiter.encode())
+    return pc.split_pattern(pa.array([text[2:-2]]).view(pa.string()), f"]{delimiter}[").flatten()
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.cat.codes.to_numpy()
+        return _cells(pd.Series(column.cat.categories.astype(str))).take(pa.array(codes, mask=codes < 0))
+    is_numeric = pd.api.types.is_numeric_dtype(column)
+    cells = pa.array(column if is_numeric else column.astype(str), from_pandas=True).cast(pa.string())
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    # Most text needs neither an apostrophe nor quotes, which one search shows.
+    if is_numeric or not pc.any(pc.match_substring_regex(cells, f"{FORMULA}|{_NEEDS_QUOTES}")).as_py():
+        return cells
+    if not pc.all(harmless := pc.match_substring_regex(cells, _HARMLESS)).as_py():
+        cells = pc.if_else(harmless, cells, pc.replace_substring_regex(cells, FORMULA, r"'\1"))
+    quoted = _joined(['"', pc.replace_substring(cells, '"', '""'), '"'], "")
+    return pc.if_else(pc.match_substring_regex(cells, _NEEDS_QUOTES), quoted, cells)
+
+
+def _joined(parts: list[pa.Array | str], between: str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, between, null_handling="replace")
