@@ -169,3 +169,23 @@ def test_the_command_pools_files_and_its_folder_goes_into_enrich(three, command,
     (gmt := tmp_path / "sets.gmt").write_text("\n".join(sets))
     assert command("enrich", out, "--sets", gmt, "--no-report", "-o", tmp_path / "sets")[0] == 0
     assert json.loads((tmp_path / "sets/run.json").read_text())["summary"]["enriched"] == 1
+
+
+def test_regions_are_pooled_from_the_cohorts_neighbours(three, command, tmp_path):
+    places = {"chr": "chr1", "pos": 10_000 * (1 + np.arange(N_CPGS) // 4) + 50 * (np.arange(N_CPGS) % 4), "sd": SD}
+    following = 3 - np.arange(N_CPGS) % 4
+    correlations = {f"r{step}": np.where(following >= step, 0.0, np.nan) for step in range(1, 21)}
+    for name, table in three.items():
+        (tmp_path / name).mkdir()
+        table = times(table.assign(effect=table["effect"] * SIGNS), -1 if name == "b" else 1)
+        table.to_csv(tmp_path / name / "results.csv")
+        table.assign(**places, **correlations).to_csv(tmp_path / name / "neighbours.csv.gz")
+    folders = [tmp_path / name for name in three]
+    status, _, messages = command("meta", *folders, "--regions", "--rescale", "b=-1", "-o", out := tmp_path / "out")
+    assert status == 0, messages
+    found = pd.read_csv(out / "regions.csv").query("fdr < 0.05")
+    assert (found["n_cpgs"].tolist(), found["end"].max()) == ([4] * 15, 150_150)
+    assert_allclose(found["effect"], 0.2, atol=0.05)
+    assert len((out / "regions.bed").read_text().splitlines()) == 15
+    with pytest.raises(InputError, match=r"needs the file neighbours.csv.gz.*a has none"):
+        cytowas.meta(three, regions=True)

@@ -191,3 +191,47 @@ def test_equals_missmethyl(validation_data, real_genes, name, method, n):
     assert (~precise).sum() <= 3
     assert_allclose(ours["p"][precise], theirs[f"p{method}"][precise], rtol=0.01)
     assert_allclose(ours["p"][~precise], theirs[f"p{method}"][~precise], rtol=0, atol=5e-10)
+
+
+@pytest.fixture(scope="module")
+def placed():
+    """Each gene has 12 probes: in every other set they form four close clusters, and elsewhere one."""
+    gene, probe = np.divmod(np.arange(12 * N_GENES), 12)
+    close = (gene // 50 % 2 == 0) | (probe < 3)
+    pos = 100_000 * (gene + 1) + 5000 * (probe // 3) + np.where(close, 100, 1500) * (probe % 3)
+    columns = {"chr": "chr1", "pos": pos, "gene": [f"SIM{i}" for i in gene], "opens": close & (probe % 3 == 0)}
+    return pd.DataFrame(columns, pd.Index([f"cg{i:08}" for i in range(len(gene))], name="cpg"))
+
+
+def random_regions(placed, n, seed=0):
+    starts = placed.loc[placed["opens"], "pos"].sample(n, random_state=seed).to_numpy()
+    return pd.DataFrame({"chr": "chr1", "start": starts, "end": starts + 200})
+
+
+def test_regions_do_not_favour_genes_with_dense_probes(placed, gmt):
+    lists = [random_regions(placed, 400, seed) for seed in range(4)]
+    ours = pd.concat(cytowas.enrich(regions, annotation=placed, sets=gmt).results for regions in lists)
+    assert (ours["p"] < 0.05).mean() < 0.1
+    assert (ours["fdr"] >= 0.05).all()
+    cpgs = placed.index[placed["pos"].isin(np.r_[tuple(lists[0]["start"] + step for step in (0, 100, 200))])]
+    assert (cytowas.enrich(cpgs, annotation=placed, sets=gmt).results["p"] < 0.05).mean() > 0.2
+
+
+def test_a_planted_set_of_regions_is_found_in_every_form(placed, gmt, tmp_path):
+    planted = random_regions(placed.iloc[12 * 150 : 12 * 200], 25)
+    regions = pd.concat([planted, random_regions(placed, 200)], ignore_index=True).drop_duplicates()
+    options = {"annotation": placed, "sets": gmt}
+    result = cytowas.enrich(regions, **options)
+    assert list(result.enriched.index) == ["set3"]
+    assert "Regions in genes" in result.to_html()
+    bed = regions.assign(start=regions["start"] - 1, name="x").to_csv(sep="\t", header=False, index=False)
+    (tmp_path / "regions.bed").write_text(f"track name=regions\n{bed}")
+    candidates = pd.concat([regions.assign(fdr=0.01), random_regions(placed, 900, 1).assign(fdr=0.6)])
+    candidates.rename(columns={"chr": "seqnames", "fdr": "HMFDR"}).to_csv(tmp_path / "dmrcate.csv", index=False)
+    for name in ("regions.bed", "dmrcate.csv"):
+        pd.testing.assert_frame_equal(cytowas.enrich(tmp_path / name, **options).results, result.results)
+    assert cytowas.enrich(regions, without=planted.assign(start=planted["end"]), **options).enriched.empty
+    with pytest.raises(InputError, match="same genome build"):
+        cytowas.enrich(regions.assign(start=regions["start"] + 50_000, end=regions["end"] + 50_000), **options)
+    with pytest.raises(InputError, match="positions"):
+        cytowas.enrich(regions, annotation=placed[["gene"]], sets=gmt)

@@ -2,30 +2,37 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from cytowas import defaults, journal
 from cytowas.api.result import Result, current_run, verb
 from cytowas.errors import InputError, counted, listing
-from cytowas.io import Source, describe
+from cytowas.io import Source, as_path, describe
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.cpg_list import among
+from cytowas.io.annotation.genome import loci
+from cytowas.io.annotation.positions import rows_for
 from cytowas.io.annotation.sources import cached_annotation, load_annotation
 from cytowas.io.matrices.store import is_store, read_store
+from cytowas.numerics import Flags
 from cytowas.options import Memory, check_choice, check_count
 from cytowas.summaries.columns import Named
-from cytowas.summaries.enrichment.gene_sets import load_sets
+from cytowas.summaries.enrichment.gene_sets import GeneSets, load_sets
+from cytowas.summaries.enrichment.genes import HitGenes, genes_of_cpgs, genes_of_regions
 from cytowas.summaries.enrichment.testing import Enrichment, EnrichmentMethod, find_enrichment
-from cytowas.summaries.reading import StatisticsSource, read_statistics
+from cytowas.summaries.reading import PLACES, SPANS, StatisticsSource, read_statistics, record_of
+from cytowas.summaries.statistics import SummaryStatistics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from cytowas.report.page import Page
 
-_WANTED = ("p", "fdr", "gene")
+_WANTED = ("p", "fdr", "gene", *SPANS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +74,7 @@ class EnrichmentResult(Result):
 def enrich(
     hits: StatisticsSource,
     *,
+    regions: bool = False,
     annotation: Source | None = None,
     sets: str | os.PathLike[str] = defaults.GENE_SETS,
     method: EnrichmentMethod = defaults.ENRICHMENT_METHOD,
@@ -86,7 +94,10 @@ def enrich(
     ----------
     hits
         An EWAS or a meta-analysis (its result, folder, or any program's table), a list of CpGs (names, or a file
-        with one on each line), or a boolean mask of the tested CpGs.
+        with one on each line), or a boolean mask of the tested CpGs. Or regions: a table of ``chr``, ``start`` and
+        ``end``, or a BED file.
+    regions
+        Of a result or its folder, take the regions and not the single CpGs.
     annotation
         The CpGs' genes: a manifest, a store, a table of ``probe_id`` and ``gene``, or an array's name. By default
         the results' own ``gene`` column, or a cached manifest.
@@ -118,29 +129,93 @@ def enrich(
     current_run().refuse_unused("fdr", top is None or without is not None, "hits chosen by it, not by --top")
     check_count("min_size", min_size, 1)
     check_count("max_size", max_size, min_size)
-    collection, study = load_sets(sets), read_statistics(hits, "the hits", _WANTED, columns)
-    chosen, tested = study.hits(fdr, top), study.tested
-    if tested is not None and len(chosen) == len(tested):
-        tested = None  # Nothing but hits says nothing about what else was tested.
+    collection, (source, whole) = load_sets(sets), _regions_of(hits) if regions else (hits, None)
+    study = read_statistics(source, "the hits", _WANTED, columns)
+    if regions and not study.of_regions:
+        raise InputError(f"--regions needs a table of chr, start and end, and {study.source} has single CpGs.")
+    chosen = study.table[study.is_hit(fdr, top)]
     if without is not None:
-        other = read_statistics(without, "the hits to take out", _WANTED, columns)
-        shared = among(base_names(chosen), base_names(other.hits(fdr, top if "p" in other.table else None)))
+        other = read_statistics(
+            _regions_of(without)[0] if regions else without, "the hits to take out", _WANTED, columns
+        )
+        shared = _shared(chosen, other.table[other.is_hit(fdr, top if "p" in other.table else None)])
         journal.note(f"Took out {shared.sum():,} of {counted(len(chosen), 'hit')}.")
         chosen = chosen[~shared]
-    if chosen.empty:
+    if not len(chosen):
         raise InputError(
-            f"{describe(hits, 'The input')} leaves no hits to test. For results, raise --fdr or take the --top N."
+            f"{describe(source, 'The input')} leaves no hits to test. For results, raise --fdr or take the --top N."
         )
-    if universe is not None:
-        tested = _universe(universe)
-    genes = _genes(annotation, study.table, tested, chosen)
-    if tested is None:
-        journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
-        tested = genes.index
-    _check_universe(chosen, tested)
-    return EnrichmentResult(
-        current_run(), find_enrichment(chosen, tested, genes, collection, method, (min_size, max_size))
-    )
+    tested = None if universe is None else _universe(universe)
+    if study.of_regions:
+        candidates = (whole, _results_beside(source), universe if not is_store(universe) else None)
+        genes = _from_regions(
+            chosen, next((c for c in candidates if c is not None), None), tested, annotation, collection
+        )
+    else:
+        genes = _from_cpgs(chosen.index, study, tested, annotation, collection)
+    return EnrichmentResult(current_run(), find_enrichment(genes, collection, method, (min_size, max_size)))
+
+
+def _from_cpgs(
+    hits: pd.Index, study: SummaryStatistics, tested: pd.Index | None, annotation: Source | None, sets: GeneSets
+) -> HitGenes:
+    # Nothing but hits says nothing about what else was tested.
+    if tested is None and study.tested is not None and len(hits) < len(study.tested):
+        tested = study.tested
+    genes = _genes(annotation, study.table, tested, hits)
+    tested = _whole(genes) if tested is None else tested
+    _check_universe(hits, tested)
+    return genes_of_cpgs(hits, tested, genes, sets)
+
+
+def _from_regions(
+    regions: pd.DataFrame, results: Any, tested: pd.Index | None, annotation: Source | None, sets: GeneSets
+) -> HitGenes:
+    """The study's own positions are used if its ``results`` are at hand: the regions are on their build."""
+    own = pd.DataFrame()
+    if results is not None:
+        study = read_statistics(results, "the results", ("p", *PLACES))
+        own, tested = study.table, study.tested if tested is None else tested
+    genes = _genes(annotation, own, tested, pd.Index([], dtype=str))
+    tested = _whole(genes) if tested is None else tested
+    if "pos" not in own and "pos" not in genes:
+        raise InputError(
+            "Regions need the tested CpGs' positions. Pass --annotation with a manifest or an array's name."
+        )
+    return genes_of_regions(regions, rows_for(own if "pos" in own else genes, tested), genes, sets)
+
+
+def _regions_of(source: Any) -> tuple[Any, Any]:
+    """The regions of a result or its folder, and its results for single CpGs if they are not in a file."""
+    if isinstance(source, Result):
+        if getattr(source, "regions", None) is None:
+            raise InputError("This result has no regions. Ask for them when it is made.")
+        return source.regions, source  # type: ignore[attr-defined]
+    if isinstance(source, str | os.PathLike) and (path := as_path(source)).is_dir():
+        return path / "regions.csv", None
+    return source, None
+
+
+def _results_beside(source: object) -> Path | None:
+    """The results of the run that wrote a file of regions."""
+    if isinstance(source, str | os.PathLike) and record_of(path := as_path(source)):
+        return results if (results := path.with_name("results.csv")).is_file() else None
+    return None
+
+
+def _shared(hits: pd.DataFrame, others: pd.DataFrame) -> Flags:
+    """Which CpGs are among the others, or which regions overlap one."""
+    if ("start" in hits) != ("start" in others):
+        raise InputError("The hits and --without must both be CpGs, or both be regions.")
+    if "start" not in hits:
+        return among(base_names(hits.index), base_names(others.index))
+    (starts, ends), (firsts, lasts) = ([loci(t["chr"], t[end]) for end in ("start", "end")] for t in (hits, others))
+    return np.searchsorted(np.sort(firsts), ends, "right") > np.searchsorted(np.sort(lasts), starts)
+
+
+def _whole(annotation: pd.DataFrame) -> pd.Index:
+    journal.note("Took every CpG in the annotation as tested. If fewer were, pass them as --universe.")
+    return annotation.index
 
 
 def _universe(source: Any) -> pd.Index:

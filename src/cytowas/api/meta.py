@@ -1,8 +1,10 @@
 """``cytowas.meta``."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,7 +13,7 @@ import pandas as pd
 from cytowas import defaults
 from cytowas.api.result import Result, current_run, verb
 from cytowas.errors import InputError, listing
-from cytowas.io import Source
+from cytowas.io import Source, as_path
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.positions import build_of
 from cytowas.io.annotation.sources import cached_annotation, load_annotation
@@ -22,7 +24,7 @@ from cytowas.summaries.columns import Named
 from cytowas.summaries.meta.analysis import MetaAnalysis, meta_analyse
 from cytowas.summaries.meta.pooling import RandomEffects
 from cytowas.summaries.naming import SeveralSources, by_name, split_names
-from cytowas.summaries.reading import PLACES, TESTS, read_statistics
+from cytowas.summaries.reading import PLACES, TESTS, read_statistics, results_file
 from cytowas.summaries.statistics import SummaryStatistics
 
 if TYPE_CHECKING:
@@ -56,6 +58,11 @@ class MetaResult(Result):
     def cohorts(self) -> pd.DataFrame:
         """The checks of each cohort, in the order of ``direction``."""
         return self._analysis.checks
+
+    @property
+    def regions(self) -> pd.DataFrame | None:
+        """If asked for: every candidate region, strongest first. Those with ``fdr`` under 0.05 are significant."""
+        return self._analysis.regions
 
     @property
     def inflation(self) -> float:
@@ -115,7 +122,15 @@ class MetaResult(Result):
             "results.csv": self.results,
             "cohorts.csv": self.cohorts,
             "leave_one_out.csv": self._analysis.by_cohort(rows, left_out=True),
+            **({} if self.regions is None else {"regions.csv": self.regions}),
         }
+
+    def _write(self, folder: Path) -> None:
+        super()._write(folder)
+        if self.regions is not None:
+            from cytowas.association.regions.table import write_bed
+
+            write_bed(self.regions, folder / "regions.bed")
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -139,6 +154,7 @@ def meta(
     names: str | Sequence[str] | None = None,
     random: RandomEffects = defaults.RANDOM_EFFECTS,
     empirical_null: bool = False,
+    regions: bool = False,
     min_studies: int = defaults.MIN_STUDIES,
     leave_one_out: LeaveOneOut = defaults.LEAVE_ONE_OUT,
     rescale: Mapping[str, float | str] | None = None,
@@ -161,6 +177,8 @@ def meta(
         How the variance between cohorts is estimated: ``"dl"`` for DerSimonian and Laird's method, or ``"reml"``.
     empirical_null
         First correct each cohort for the bias and inflation of its null CpGs, as bacon does.
+    regions
+        Also pool regions, by dmrff's method. Each cohort's folder needs the file of ``ewas --export neighbours``.
     min_studies
         Keep the CpGs that at least this many cohorts have.
     leave_one_out
@@ -192,6 +210,7 @@ def meta(
     if unknown := [name for name in (*factors, *trusted) if name not in sources]:
         raise InputError(f"No cohort is called {listing(unknown)}. Their names are {listing(sources, 20)}.")
 
+    neighbours = [_neighbours_of(name, source) for name, source in sources.items()] if regions else []
     places = None if annotation is None else load_annotation(annotation)
     studies: dict[str, SummaryStatistics] = {}
     for name, source in sources.items():
@@ -202,8 +221,24 @@ def meta(
     analysis = meta_analyse(
         studies, random=random, empirical_null=empirical_null, rescale=factors, trusted=trusted, min_studies=min_studies
     )
+    analysis = analysis.with_regions(neighbours) if regions else analysis
     places = cached_annotation(analysis.table.index) if places is None else places
     return MetaResult(current_run(), analysis.annotated(places), leave_one_out)
+
+
+def _neighbours_of(name: str, source: object) -> Source:
+    """The table in a cohort's folder: ``neighbours.csv.gz``, or with the results' own name before that."""
+    from cytowas.association.regions.neighbours import NEIGHBOURS
+
+    if isinstance(source, str | os.PathLike):
+        results = results_file(as_path(source))
+        for path in (results.with_name(f"{results.name.split('.')[0]}_{NEIGHBOURS}"), results.with_name(NEIGHBOURS)):
+            if path.is_file():
+                return path
+    raise InputError(
+        f"Pooling regions needs the file {NEIGHBOURS} beside each cohort's saved results, and {name} has none. The "
+        "cohort makes it with ewas --export neighbours."
+    )
 
 
 def _factor(name: str, value: float | str) -> float:

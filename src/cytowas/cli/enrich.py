@@ -10,7 +10,8 @@ from cytowas import defaults
 from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
-Hits = Annotated[Path, typer.Argument(metavar="HITS", help="Results (a folder or a table), or a list of CpGs.")]
+Hits = Annotated[Path, typer.Argument(metavar="HITS", help="Results, a list of CpGs, or a file of regions.")]
+Regions = Annotated[bool, typer.Option("--regions", help="Of a folder of results, take its regions.")]
 Sets = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="go-bp, go-mf, go-cc, go, or a GMT file.")]
 Method = Annotated[Literal["corrected", "plain", "ease"], typer.Option(help="corrected allows for probes per gene.")]
 Fdr = Annotated[float, typer.Option(metavar="RATE", help="Results under this false discovery rate are hits.")]
@@ -27,6 +28,7 @@ def enrich(
     context: typer.Context,
     hits: Hits,
     output: shared.Output,
+    regions: Regions = False,
     annotation: shared.Annotation = None,
     sets: Sets = defaults.GENE_SETS,
     method: Method = defaults.ENRICHMENT_METHOD,

@@ -18,6 +18,7 @@ Random = Annotated[Literal["dl", "reml"], typer.Option(help="Random effects by D
 EmpiricalNull = Annotated[
     bool, typer.Option("--empirical-null", help="First correct each cohort's bias and inflation, as bacon does.")
 ]
+Regions = Annotated[bool, typer.Option("--regions", help="Also pool regions, from each cohort's neighbours.csv.gz.")]
 MinStudies = Annotated[int, typer.Option(min=1, metavar="N", help="Keep the CpGs that this many cohorts have.")]
 LeaveOneOut = Annotated[Literal["hits", "all"], typer.Option(help="The CpGs to pool again without each cohort.")]
 Rescale = Annotated[
@@ -34,6 +35,7 @@ def meta(
     names: Names = None,
     random: Random = defaults.RANDOM_EFFECTS,
     empirical_null: EmpiricalNull = False,
+    regions: Regions = False,
     min_studies: MinStudies = defaults.MIN_STUDIES,
     leave_one_out: LeaveOneOut = defaults.LEAVE_ONE_OUT,
     rescale: Rescale = None,

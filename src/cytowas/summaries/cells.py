@@ -21,7 +21,7 @@ Chooser = Callable[[Sequence[str], Sequence[Sequence[str]]], dict[str, int]]
 
 _PIECE_BYTES, _PIECE_ROWS, _HEAD_ROWS = 2**20, 2**16, 60
 _REPEATED = ("chr", "study", "trait", "pmid", "p_raised")
-_WHOLE = ("n", "pos")
+_WHOLE = ("n", "pos", "start", "end")
 _NUMBER = r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|nan)"
 
 

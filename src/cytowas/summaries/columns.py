@@ -19,16 +19,18 @@ _NUMBERS = {
     "ci_high": "cihigh cir coefficientcihigh ciub ciupper upperci confhigh uci ucl u95 upper95 upper",
     "f": "f fstatistic",
     "p": "p pvalue pval prt prz rawp",
-    "fdr": "fdr adjpval padj pfdr fdrp qvalue qval bh q",
+    "fdr": "fdr adjpval padj pfdr fdrp qvalue qval bh padjust fwer zsidakp hmfdr q",
     "n": "n samplesize totalsamplesize nsamples ntotal totaln nobs nforprobe",
     "df": "df",
     "mean": "mean aveexpr meanbeta",
     "sd": "sd",
     "pos": "pos mapinfo position bp",
+    "start": "start chromstart",
+    "end": "end chromend stop",
 }
 _TEXT = {
     "cpg": "cpg probeid ilmnid markername probe cpgid cpgsite cpglabels marker targetid idref name id",
-    "chr": "chr chrom chromosome cpgchrm",
+    "chr": "chr chrom chromosome cpgchrm seqnames",
     "gene": "ucscrefgenename gene genes symbol genesymbol genesuniq",
     "study": "studyid",
     "trait": "trait",
@@ -75,10 +77,6 @@ def find_columns(header: Sequence[str], head: Sequence[Sequence[str]], named: Na
         }
         if ours not in found and (key := next((key for key in theirs if key in usable), None)):
             found[ours] = usable[key]
-    if "cpg" not in found and not {"chr", "pos"} <= found.keys():
-        raise InputError(
-            f"{source} has no column of CpG IDs: it has {listing(header, 12)}. Name the one with --column cpg=NAME."
-        )
     return found
 
 

@@ -19,6 +19,7 @@ from cytowas.io.annotation.cpg_list import CpgSource, bare_names
 from cytowas.io.annotation.genome import as_chromosomes, build_that_fits, loci
 from cytowas.io.output import RECORD
 from cytowas.io.sheets.tables import existing_file, is_text_table, read_table
+from cytowas.io.text.lines import open_lines
 from cytowas.numerics.significance import z_scores
 from cytowas.summaries.cells import frame_cells, text_cells
 from cytowas.summaries.columns import Named, find_columns
@@ -26,6 +27,7 @@ from cytowas.summaries.statistics import SummaryStatistics
 
 TESTS = ("effect", "se", "p", "n")
 PLACES = ("chr", "pos", "gene")
+SPANS = ("chr", "start", "end")
 _OUR_FILES = ("results.csv", "results.csv.gz", "metal.txt")
 # Without a standard error, the first of these that a table has gives one.
 _GIVE_SE = (("statistic",), ("ci_low", "ci_high"), ("p",))
@@ -59,7 +61,7 @@ def read_statistics(
         return SummaryStatistics(role, source.to_frame("hit").set_axis(source.index.astype(str).rename("cpg")))
     if isinstance(source, str | os.PathLike):
         source = existing_file(results_file(as_path(source)), role)
-        record, names = _record_of(source), bare_names(source, role)
+        record, names = record_of(source), bare_names(source, role)
     elif isinstance(source, pd.DataFrame):
         record, names = {"build": source.attrs.get("build")}, None
     else:
@@ -71,11 +73,17 @@ def read_statistics(
     def choose(columns: Sequence[str], head: Sequence[Sequence[str]]) -> dict[str, int]:
         header.extend(columns)
         chosen = _needed(find_columns(columns, head, named or {}, name), wanted)
+        if not ("cpg" in chosen or ("chr" in chosen and ("pos" in chosen or {*SPANS} <= chosen.keys()))):
+            raise InputError(
+                f"{name} has no column of CpG IDs: it has {listing(columns, 12)}. Name the one with --column cpg=NAME."
+            )
         if renamed := [f"{columns[i]} as {ours}" for ours, i in chosen.items() if columns[i] not in (ours, "")]:
             journal.note(f"In {name}, read {', '.join(renamed)}.")
         return chosen
 
-    if isinstance(source, Path) and is_text_table(source):
+    if isinstance(source, Path) and ".bed" in source.suffixes and "start" in wanted:
+        cells = _read_bed(source)
+    elif isinstance(source, Path) and is_text_table(source):
         cells = text_cells(source, choose)
     else:
         cells = frame_cells(read_table(source, role), choose, name)
@@ -83,6 +91,16 @@ def read_statistics(
     if "pos" in table and "chr" in table:
         table.attrs["build"] = record.get("build") or build_that_fits(loci(table["chr"], table["pos"]))
     return SummaryStatistics(name, table, tuple(filter(None, header)), record.get("tested"))
+
+
+def _read_bed(path: Path) -> pd.DataFrame:
+    """The first three columns, with the starts counted from 1. Lines that have no positions are headers."""
+    with open_lines(path) as lines:
+        rows = [words[:3] for line in lines if (words := line.split())[2:] and words[1].isdecimal() and line[0] != "#"]
+    cells = frame_cells(
+        pd.DataFrame(rows, columns=SPANS, dtype=str), lambda *_: {s: i for i, s in enumerate(SPANS)}, str(path)
+    )
+    return cells.assign(start=cells["start"] + 1)
 
 
 def results_file(path: Path) -> Path:
@@ -97,7 +115,7 @@ def results_file(path: Path) -> Path:
     )
 
 
-def _record_of(path: Path) -> dict[str, Any]:
+def record_of(path: Path) -> dict[str, Any]:
     """The summary of the run that wrote a file, if it lies beside it."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         record = json.loads(path.with_name(RECORD).read_text(encoding="utf-8"))
@@ -108,7 +126,10 @@ def _record_of(path: Path) -> dict[str, Any]:
 
 def _needed(found: dict[str, int], wanted: Collection[str]) -> dict[str, int]:
     """The wanted columns, and those that stand in for missing ones. Parsing the others would only take time."""
-    needed = {*wanted, *(("cpg",) if "cpg" in found else ("chr", "pos"))}
+    if "cpg" in found or "pos" in found:
+        needed = {*wanted, *(("cpg",) if "cpg" in found else ("chr", "pos"))} - {"start", "end"}
+    else:
+        needed = {*wanted}
     if "p" in needed and "p" not in found:
         needed |= {"effect", "se"} if "se" in found else {"statistic"}
     if "se" in needed and "se" not in found:
@@ -123,10 +144,13 @@ def _needed(found: dict[str, int], wanted: Collection[str]) -> dict[str, int]:
 def _completed(cells: pd.DataFrame, name: str) -> pd.DataFrame:
     if "chr" in cells:
         cells["chr"] = as_chromosomes(cells["chr"])
-    if "pos" in cells:
-        cells["pos"] = cells["pos"].where(cells["pos"].between(1, 2**31)).round().astype("Int64")
+    for column in cells.columns.intersection(["pos", "start", "end"]):
+        cells[column] = cells[column].where(cells[column].between(0, 2**31)).round().astype("Int64")
     if "cpg" not in cells:
-        cells["cpg"] = cells["chr"].astype(str) + ":" + cells["pos"].astype(str)
+        where = (
+            cells["pos"].astype(str) if "pos" in cells else cells["start"].astype(str) + "-" + cells["end"].astype(str)
+        )
+        cells["cpg"] = cells["chr"].astype(str) + ":" + where
     table = cells.dropna(subset="cpg")
     for column, high in {"p": 1, "fdr": 1, "se": np.inf, "ratio": np.inf, "n": np.inf}.items():
         if column in table and len(wrong := table[(table[column] < 0) | (table[column] > high)]):

@@ -30,11 +30,16 @@ class SummaryStatistics:
     term: str | None = None
     """What was tested, if a run's record says so."""
 
+    @property
+    def of_regions(self) -> bool:
+        """Whether the rows are regions, with ``chr``, ``start`` and ``end`` counted from 1, in place of CpGs."""
+        return "start" in self.table
+
     @cached_property
     def tested(self) -> pd.Index | None:
         """The CpGs with a result, or ``None`` for a list or an extract, which does not say what else was tested."""
         values = self.table.filter(["p", "fdr", "hit"])
-        if values.columns.empty:
+        if values.columns.empty or self.of_regions:
             return None
         first = values.iloc[:, 0].to_numpy(float)
         known = ~np.isnan(first)
@@ -58,7 +63,7 @@ class SummaryStatistics:
             journal.note(f"{self.source} has no column of false discovery rates, so they were computed from p.")
             return benjamini_hochberg(table["p"].to_numpy()) < fdr
         if len(self.header) > 1:
-            journal.note(f"{self.source} has no column of false discovery rates, so every CpG in it counts as a hit.")
+            journal.note(f"{self.source} has no column of false discovery rates, so every row in it counts as a hit.")
         return np.ones(len(table), bool)
 
     def hits(self, fdr: float, top: int | None = None) -> pd.Index:

@@ -28,10 +28,11 @@ def plot_sets(ax: Axes, table: pd.DataFrame) -> Axes:
 def plot_bias(ax: Axes, enrichment: Enrichment) -> Axes:
     """The share of genes with a hit against their number of probes, and what the test assumed."""
     genes = enrichment.genes.assign(hit=enrichment.genes["score"] > 0)
-    bins = genes[["probes", "hit", "chance"]].groupby(np.arange(len(genes)) * _BINS // len(genes)).mean()
-    ax.plot(bins["probes"], 100 * bins["hit"], "o", color=BLUE, markersize=4, label="Observed")
-    ax.plot(bins["probes"], 100 * bins["chance"], color=ORANGE, label="Assumed by the test")
-    ax.set(xscale="log", xlabel="Tested CpGs in the gene", ylabel="Genes with a hit (%)")
+    bins = genes[["opportunity", "hit", "chance"]].groupby(np.arange(len(genes)) * _BINS // len(genes)).mean()
+    ax.plot(bins["opportunity"], 100 * bins["hit"], "o", color=BLUE, markersize=4, label="Observed")
+    ax.plot(bins["opportunity"], 100 * bins["chance"], color=ORANGE, label="Assumed by the test")
+    label = "Tested CpGs in the gene" if enrichment.unit == "CpG" else "Regions expected in the gene by chance"
+    ax.set(xscale="log", xlabel=label, ylabel="Genes with a hit (%)")
     ax.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
     ax.legend()
     return ax
@@ -54,7 +55,7 @@ def enrichment_page(enrichment: Enrichment) -> Page:
         height=2.6,
     )
     facts = {
-        "Hits in genes": f"{enrichment.n_hits:,}",
+        "Hits in genes" if enrichment.unit == "CpG" else "Regions in genes": f"{enrichment.n_hits:,}",
         "Genes with a hit": f"{(genes['score'] > 0).sum():,}",
         "Sets tested": f"{len(table):,}",
         "Sets enriched": f"{len(enrichment.enriched):,}",

@@ -63,7 +63,7 @@ def plot_forest(ax: Axes, analysis: MetaAnalysis, position: int) -> Axes:
 
 def plot_pooled_qq(ax: Axes, table: pd.DataFrame) -> Axes:
     """The pooled p-values against those expected."""
-    return plot_p_values(ax, {"Random effects": table["p_random"].to_numpy(), "Fixed effects": table["p"].to_numpy()})
+    return plot_p_values(ax, {"Random": table["p_random"].to_numpy(), "Fixed": table["p"].to_numpy()})
 
 
 def plot_cohort_qq(ax: Axes, analysis: MetaAnalysis) -> Axes:
@@ -97,11 +97,16 @@ def meta_page(analysis: MetaAnalysis) -> Page:
         **({"Samples": f"{checks['n'].sum():,}"} if checks["n"].notna().all() else {}),
         "CpGs": f"{len(table):,}",
         f"Hits at FDR {HIT_FDR}": f"{len(hits):,}",
-        "Bonferroni hits": f"{(table['p'].to_numpy() < 0.05 / len(table)).sum():,}",
         "λ": f"{inflation(table['p'].to_numpy()):.2f}",
     }
     corrected = ", each corrected by its empirical null" if analysis.corrected else ""
     sections = [Section("Pooled results", _pooled(analysis)), Section("Cohorts", _cohorts(analysis))]
+    if analysis.regions is not None:
+        from cytowas.report.association.regions import region_table
+
+        facts["Regions"] = f"{(analysis.regions['fdr'] < HIT_FDR).sum():,}"
+        found = region_table(analysis.regions) if len(analysis.regions) else "There is no candidate region."
+        sections.insert(1, Section("Regions", [found]))
     lead = f"Inverse-variance pooling of {len(checks)} cohorts{corrected}."
     return Page("Meta-analysis", lead, facts, sections, [*analysis.methods, SOFTWARE])
 
@@ -113,6 +118,9 @@ def _pooled(analysis: MetaAnalysis) -> list[str | Table | Plot]:
     if "gene" in top:
         top["gene"] = top["gene"].map(lambda genes: cut(genes, 16), na_action="ignore")
     top["i2"] = top["i2"].round().astype("Int64")
+    top["direction"] = top["direction"].str.replace("-", "−")
+    for column in ("p", "fdr", "p_random", "p_left_out"):
+        top[column] = top[column].astype(object).mask(top[column] < 1e-300, "<1e−300")
     forests = tuple(partial(plot_forest, analysis=analysis, position=row) for row in rows[:_FORESTS])
     parts: list[str | Table | Plot] = [
         *manhattan(table),
@@ -121,12 +129,13 @@ def _pooled(analysis: MetaAnalysis) -> list[str | Table | Plot]:
             "The strongest CpGs by fixed effects. Direction has a sign for each cohort, in the order below. The last "
             "column is the largest p when one cohort is left out.",
         ),
-        Plot(forests, "The strongest CpGs in each cohort.", height=1.5 + 0.22 * len(analysis.checks)),
+        Plot(forests, "The cohorts' effects at the strongest CpGs.", height=1.5 + 0.22 * len(analysis.checks)),
     ]
     if len(hits := analysis.hits):
         parts.append(
-            f"Of {counted(len(hits), 'hit')}, {(hits['q_p'] < 0.05).sum():,} differ between cohorts (Cochran's Q, "
-            f"p < 0.05), and {(hits['fdr_random'] < HIT_FDR).sum():,} are also hits with random effects."
+            f"Of {counted(len(hits), 'hit')}, {(hits['p'] < 0.05 / len(table)).sum():,} pass a Bonferroni correction, "
+            f"{(hits['fdr_random'] < HIT_FDR).sum():,} are also hits with random effects, and "
+            f"{(hits['q_p'] < 0.05).sum():,} differ between cohorts (Cochran's Q, p < 0.05)."
         )
     return parts
 
@@ -136,7 +145,7 @@ def _cohorts(analysis: MetaAnalysis) -> list[str | Table | Plot]:
     shown = checks[list(_CHECKS)].rename(columns=_CHECKS).rename_axis("Cohort")
     shown["p disagrees (%)"] = (100 * checks["p_mismatch"]).round().astype("Int64")
     panels = [partial(plot_pooled_qq, table=analysis.table), partial(plot_cohort_qq, analysis=analysis)]
-    caption = "Pooled p-values, and those that the cohorts sent."
+    caption = "Pooled p-values with fixed and random effects, and those that the cohorts sent."
     if checks["n"].count() > 1:
         panels.append(partial(plot_precision, checks=checks))
         caption += " Right: cohorts with one scale and a like exposure lie near the line."

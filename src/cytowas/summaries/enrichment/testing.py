@@ -13,14 +13,13 @@ import pandas as pd
 from cytowas import journal
 from cytowas.defaults import HIT_FDR
 from cytowas.errors import InputError, counted, listing
-from cytowas.io.annotation.cpg_ids import base_names
-from cytowas.io.annotation.cpg_list import among
-from cytowas.io.annotation.positions import join_lists, rows_for, split_lists
+from cytowas.io.annotation.positions import join_lists
 from cytowas.matrix.executor import map_in_order
 from cytowas.methods import Citation, Statement
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.significance import benjamini_hochberg
-from cytowas.summaries.enrichment.gene_sets import GeneSets, gene_keys, symbols
+from cytowas.summaries.enrichment.gene_sets import GeneSets, symbols
+from cytowas.summaries.enrichment.genes import HitGenes
 
 EnrichmentMethod = Literal["corrected", "plain", "ease"]
 
@@ -41,6 +40,11 @@ _STATEMENTS: dict[EnrichmentMethod, Statement] = {
         "probes per gene"
     ),
 }
+_FOR_REGIONS = Statement(
+    "Sets were tested by Wallenius' noncentral hypergeometric distribution, allowing for each gene's chance of being "
+    "touched by runs of as many neighbouring CpGs as the regions had, and for regions in several genes",
+    (_MAKSIMOVIC,),
+)
 # missMethyl's odds are a ratio of chances, which saturate. Past this share of genes with a hit they undercorrect, so
 # the odds become a ratio of hazards, which is what Wallenius' distribution means by them.
 _SATURATED = 1 / 3
@@ -54,8 +58,9 @@ class Enrichment:
     table: pd.DataFrame
     """Per set, strongest first: ``name``, ``size``, ``hits``, ``expected``, ``p``, ``fdr``, and the hit ``genes``."""
     genes: pd.DataFrame
-    """The universe: ``probes`` (one on j genes counts 1/j), ``score``, and the smoothed ``chance`` of a hit."""
+    """The universe: ``opportunity`` and ``score`` as in :class:`HitGenes`, and the smoothed ``chance`` of a hit."""
     n_hits: int
+    unit: Literal["CpG", "region"]
     method: EnrichmentMethod
     sets: GeneSets
     sizes: tuple[int, int]
@@ -70,26 +75,21 @@ class Enrichment:
         """What was done, for a methods paragraph."""
         scope = (
             f"The {len(self.table):,} sets of {self.sets.description} with {self.sizes[0]:,} to {self.sizes[1]:,} of "
-            f"the {len(self.genes):,} genes that had a tested CpG were examined"
+            f"the {len(self.genes):,} genes that had {'a tested CpG' if self.unit == 'CpG' else 'room for a region'} "
+            "were examined"
         )
+        test = _FOR_REGIONS if (self.unit, self.method) == ("region", "corrected") else _STATEMENTS[self.method]
         adjustment = Statement("P-values were adjusted by the Benjamini–Hochberg procedure")
-        return [Statement(scope, self.sets.citations), _STATEMENTS[self.method], adjustment]
+        return [Statement(scope, self.sets.citations), test, adjustment]
 
 
-def find_enrichment(
-    hits: pd.Index,
-    tested: pd.Index,
-    annotation: pd.DataFrame,
-    sets: GeneSets,
-    method: EnrichmentMethod,
-    sizes: tuple[int, int],
-) -> Enrichment:
-    """Test the sets whose number of genes with a ``tested`` CpG lies within ``sizes``."""
-    genes, n_hits = _score_genes(hits, tested, annotation, sets)
+def find_enrichment(found: HitGenes, sets: GeneSets, method: EnrichmentMethod, sizes: tuple[int, int]) -> Enrichment:
+    """Test the sets whose number of genes in the universe lies within ``sizes``."""
+    genes = found.table
     is_hit = (genes["score"] > 0).to_numpy()
     if saturated := method == "corrected" and is_hit.mean() > _SATURATED:
         journal.note(f"{is_hit.mean():.0%} of genes have a hit, so the odds allow for saturation, unlike missMethyl's.")
-        chance = _fit_hazard(is_hit, genes["probes"].to_numpy())
+        chance = _fit_hazard(is_hit, genes["opportunity"].to_numpy())
     else:
         chance = _smooth(is_hit.astype(float)) if method == "corrected" else np.full(len(genes), is_hit.mean())
     score = genes["score"].to_numpy() if method == "corrected" else is_hit
@@ -123,7 +123,7 @@ def find_enrichment(
 
     p = np.concatenate(list(map_in_order(tail, range(0, len(chosen), _SETS_PER_PIECE), "Testing sets")))
     genes = genes.assign(symbol=symbols(genes.index), chance=chance)
-    found = pd.Series(genes["symbol"].array.take(gene[is_hit[gene]]), owner[is_hit[gene]]).sort_values()
+    members = pd.Series(genes["symbol"].array.take(gene[is_hit[gene]]), owner[is_hit[gene]]).sort_values()
     columns = {
         "name": sets.names.array[chosen],
         "size": size,
@@ -131,61 +131,26 @@ def find_enrichment(
         "expected": mass / chance.sum() * score.sum(),
         "p": p,
         "fdr": benjamini_hochberg(p),
-        "genes": join_lists(found, found.index.to_numpy(), len(sets.names))[chosen],
+        "genes": join_lists(members, members.index.to_numpy(), len(sets.names))[chosen],
     }
     table = pd.DataFrame(columns, sets.names.index[chosen].rename("set")).sort_values("p", kind="stable")
-    return Enrichment(table, genes, n_hits, method, sets, sizes)
+    return Enrichment(table, genes, found.n_hits, found.unit, method, sets, sizes)
 
 
-def _score_genes(
-    hits: pd.Index, tested: pd.Index, annotation: pd.DataFrame, sets: GeneSets
-) -> tuple[pd.DataFrame, int]:
-    """The genes in increasing order of probes, and how many hits lie in them."""
-    column = next((name for name in ("entrez", "gene") if name in annotation and annotation[name].notna().any()), None)
-    if column is None:
-        raise InputError(
-            "The annotation names no genes. Pass --annotation with a manifest, or a table of probe_id and gene."
-        )
-    tested = tested[~tested.str.match(r"ch\.|rs\d|nv-")]
-    # Replicate probes of one CpG count once.
-    cpgs, names = pd.factorize(base_names(tested))
-    entries = split_lists(rows_for(annotation, tested)[column].set_axis(cpgs))
-    spelling, spellings = pd.factorize(entries)
-    gene_of, keys = pd.factorize(gene_keys(pd.Series(spellings)))
-    # A name that neither Entrez nor any set knows could only dilute the universe.
-    known = keys.str.isdigit() | among(keys, pd.Index(sets.members["gene"]))
-    journal.count("gene_names_not_recognised", (~known & (keys != "")).sum())
-    pairs = pd.DataFrame({"cpg": entries.index, "gene": gene_of[spelling]})[known[gene_of[spelling]]].drop_duplicates()
-    cpg, gene = pairs["cpg"].to_numpy(), pairs["gene"].to_numpy()
-
-    is_hit, weight = among(names, base_names(hits)), 1 / np.bincount(cpg)[cpg]
-    n_hits, n_given = len(np.unique(cpg[is_hit[cpg]])), base_names(hits).nunique()
-    journal.count("hits_without_gene", n_given - n_hits)
-    if not n_hits:
-        raise InputError(
-            f"None of the {counted(n_given, 'hit')} ({listing(hits, 3)}) is a tested CpG with a known gene. The "
-            f"annotation's IDs look like {listing(annotation.index[:3])}."
-        )
-    probes, score = (np.bincount(gene, w, len(keys)) for w in (weight, weight * is_hit[cpg]))
-    genes = pd.DataFrame({"probes": probes.round(9), "score": np.minimum(score, 1)}, keys.rename("gene"))[known]
-    journal.note(f"{n_hits:,} of {counted(n_given, 'hit')} lie in {(score > 0).sum():,} of {len(genes):,} genes.")
-    return genes.sort_index().sort_values("probes", kind="stable"), n_hits
-
-
-def _fit_hazard(is_hit: Flags, probes: Floats) -> Floats:
-    """Each gene's chance of a hit, with its log hazard a quadratic in its log number of probes."""
+def _fit_hazard(is_hit: Flags, opportunity: Floats) -> Floats:
+    """Each gene's chance of a hit, with its log hazard a quadratic in its log opportunity."""
     from scipy.optimize import minimize
 
-    design = np.vander(np.log(probes) - np.log(probes).mean(), 3)
+    design = np.vander(np.log(opportunity) - np.log(opportunity).mean(), 3)
 
     def hazard(coefficients: Floats) -> Floats:
         return np.exp(np.clip(design @ coefficients, -20, 5))
 
-    def surprise(coefficients: Floats) -> float:
+    def negative_log_likelihood(coefficients: Floats) -> float:
         hazards = hazard(coefficients)
         return np.where(is_hit, -np.log(-np.expm1(-hazards)), hazards).mean()
 
-    return -np.expm1(-hazard(minimize(surprise, np.zeros(3)).x))
+    return -np.expm1(-hazard(minimize(negative_log_likelihood, np.zeros(3)).x))
 
 
 def _smooth(values: Floats) -> Floats:

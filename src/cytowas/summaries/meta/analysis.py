@@ -1,7 +1,7 @@
 """Runs a meta-analysis: the checks, any correction, and the pooling."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from cytowas import journal
 from cytowas.defaults import HIT_FDR
 from cytowas.errors import InputError, counted, listing
+from cytowas.io import Source
 from cytowas.io.annotation.positions import annotate
 from cytowas.matrix.executor import map_in_order
 from cytowas.methods import Citation, Statement
@@ -42,6 +43,8 @@ class MetaAnalysis:
     random: RandomEffects
     corrected: bool
     """Whether each cohort was corrected by its empirical null."""
+    regions: pd.DataFrame | None = None
+    region_methods: tuple[Statement, ...] = ()
 
     @cached_property
     def hit_positions(self) -> Integers:
@@ -56,6 +59,18 @@ class MetaAnalysis:
     def annotated(self, annotation: pd.DataFrame | None) -> "MetaAnalysis":
         """With the CpGs' positions and genes."""
         return replace(self, table=annotate(self.table, annotation))
+
+    def with_regions(self, neighbours: Sequence[Source]) -> "MetaAnalysis":
+        """Pool regions too, from each cohort's table of neighbours, rescaled and corrected as its CpGs were."""
+        from cytowas.summaries.regions import POOLED_REGIONS, pool_regions, read_neighbours
+
+        tables = []
+        for table, (_, cohort) in zip(map(read_neighbours, neighbours), self.checks.iterrows(), strict=True):
+            estimate = Estimate(table["effect"].to_numpy(), table["se"].to_numpy()).transformed(cohort["rescaled"])
+            if self.corrected:
+                estimate = estimate.transformed(1.0, cohort["null_bias"], cohort["null_lambda"])
+            tables.append(table.assign(**estimate._asdict()))
+        return replace(self, regions=pool_regions(tables), region_methods=(POOLED_REGIONS,))
 
     def by_cohort(self, positions: Integers, left_out: bool = False) -> pd.DataFrame:
         """For some CpGs, a row for each cohort that has them: its estimate, or the fixed-effect one without it."""
@@ -85,6 +100,7 @@ class MetaAnalysis:
             Statement("Heterogeneity was measured by Cochran's Q and I²"),
             Statement(f"Random-effects estimates took the variance between cohorts from {RANDOM_NAMES[self.random]}"),
             Statement("P-values were from the normal distribution, and adjusted by the Benjamini–Hochberg procedure"),
+            *self.region_methods,
         ]
 
 
@@ -101,7 +117,7 @@ def meta_analyse(
     _compare_sources(studies)
     cohorts, factors = line_up(studies), np.array([rescale.get(name, 1.0) for name in studies])
     if rescale:
-        cohorts = cohorts.transformed(factors)
+        cohorts = replace(cohorts, estimates=cohorts.estimates.transformed(factors[:, None]))
         journal.note(f"Multiplied the effects of {listing([f'{k} by {v:g}' for k, v in rescale.items()], 99)}.")
     checks = check_cohorts(cohorts, trusted).join(describe_nulls(cohorts, empirical_null)).assign(rescaled=factors)
     if empirical_null:
@@ -111,7 +127,8 @@ def meta_analyse(
                 f"--empirical-null needs whole results for at least 200 CpGs from each cohort; {listing(unfit)} sent "
                 "fewer, or only the strongest."
             )
-        cohorts = cohorts.transformed(1.0, checks["null_bias"].to_numpy(), np.sqrt(checks["null_lambda"].to_numpy()))
+        bias, variance = (checks[[name]].to_numpy() for name in ("null_bias", "null_lambda"))
+        cohorts = replace(cohorts, estimates=cohorts.estimates.transformed(1.0, bias, variance))
     cohorts = _with_enough(cohorts, min_studies)
     return MetaAnalysis(_pooled(cohorts, random), cohorts, checks, random, empirical_null)
 

@@ -1,7 +1,7 @@
 """Lines the cohorts' results up by CpG."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -27,14 +27,6 @@ class Cohorts:
     p: Floats
     """As each cohort reported it."""
     n: Floats
-
-    def transformed(
-        self, factors: Floats | float, bias: Floats | float = 0.0, widening: Floats | float = 1.0
-    ) -> "Cohorts":
-        """Each cohort's effects less ``bias`` standard errors, its errors widened, and both in other units."""
-        factors, bias, widening = (np.reshape(values, (-1, 1)) for values in (factors, bias, widening))
-        effect, se = self.estimates
-        return replace(self, estimates=Estimate((effect - bias * se) * factors, se * (widening * np.abs(factors))))
 
 
 def line_up(studies: Mapping[str, SummaryStatistics]) -> Cohorts:

@@ -33,6 +33,10 @@ class Estimate(NamedTuple):
         """Two-sided, from the normal distribution."""
         return special.erfc(np.abs(self.z) / np.sqrt(2))
 
+    def transformed(self, factor: Any, bias: Any = 0.0, inflation: Any = 1.0) -> "Estimate":
+        """Multiplied by a factor, after a ``bias`` and an ``inflation`` of the z-scores' variance are taken out."""
+        return Estimate((self.effect - bias * self.se) * factor, self.se * (np.sqrt(inflation) * np.abs(factor)))
+
     def of(self, cohorts: Any = slice(None), cpgs: Any = slice(None)) -> "Estimate":
         """Some rows and columns of cohorts × CpGs."""
         return Estimate(*(values[:, cpgs][cohorts] for values in self))
