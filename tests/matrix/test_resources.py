@@ -13,6 +13,7 @@ import pytest
 import cytowas
 from cytowas import InputError
 from cytowas.matrix import machine, resources
+from cytowas.matrix.spool import Spool
 
 MEASURED = """
 import atexit, pathlib, re, sys
@@ -67,6 +68,15 @@ def test_a_blas_that_loads_during_a_run_is_held_and_then_released():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     before, during, after = subprocess.check_output([sys.executable, "-c", LATE_BLAS], env=environment).splitlines()
     assert (during, after) == (b"1", before)
+
+
+def test_parsed_values_move_to_disk_before_work_is_refused():
+    values = np.random.default_rng(0).random((8000, 1000))
+    spool = Spool(1000, 2 * values.nbytes)
+    spool.append(values.copy())
+    with resources.using(1, machine.resident_memory() + 2**27):
+        resources.require_memory(2**27, "More than was spare", briefly=True)
+    assert np.array_equal(spool[:], values)
 
 
 def test_a_study_that_cannot_fit_says_what_it_needs():

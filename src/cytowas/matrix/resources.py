@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
@@ -37,6 +38,8 @@ class Resources:
 
 
 current: ContextVar[Resources] = ContextVar("resources", default=Resources())  # noqa: B039
+movable: WeakValueDictionary[int, Any] = WeakValueDictionary()
+"""Holders of values, by ``id``, which ``move_to_disk`` before any work is refused for want of memory."""
 
 
 @contextmanager
@@ -98,8 +101,16 @@ def require_memory(needed: float, purpose: str, briefly: bool = False) -> None:
 
     Bytes that are needed ``briefly`` are free again before the libraries that a run loads late take their share.
     """
-    unloaded = max(_WITH_LIBRARIES - machine.resident_memory(), 0) if briefly else 0
-    if (shortfall := needed - unloaded - spare_memory()) > 0:
+
+    def lacking() -> float:
+        return needed - spare_memory() - briefly * max(_WITH_LIBRARIES - machine.resident_memory(), 0)
+
+    if lacking() > 0:
+        for reference in movable.valuerefs():
+            if holder := reference():
+                holder.move_to_disk()
+        pa.default_memory_pool().release_unused()
+    if (shortfall := lacking()) > 0:
         limit = current.get().memory
         enough = _in_words(1.05 * (limit + shortfall), math.ceil)
         fewer = ", or use fewer --threads" if current.get().threads > 2 else ""

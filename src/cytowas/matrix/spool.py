@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from cytowas.matrix.resources import spare_memory
+from cytowas.matrix.resources import movable, spare_memory
 from cytowas.numerics import Floats, Integers
 
 SLAB_BYTES = 2**24
@@ -29,7 +29,9 @@ class Shelf:
         self._room = spare_memory() / 3 if in_memory is None else in_memory
         self._arrays: list[np.ndarray | _OnDisk] = []
         self._n_on_disk = 0
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        if in_memory != math.inf:
+            movable[id(self)] = self
 
     def put(self, array: np.ndarray) -> int:
         """Keep an array, and return its number. Threads may share a shelf."""
@@ -37,11 +39,18 @@ class Shelf:
             self._room -= array.nbytes
             self._arrays.append(array)
             # Once the whole cannot stay, keeping a part would save little, and the analysis needs the room.
-            while self._room < 0 and self._n_on_disk < len(self._arrays):
-                if isinstance(held := self._arrays[self._n_on_disk], np.ndarray) and held.size:
-                    self._arrays[self._n_on_disk] = self._write(held)
-                self._n_on_disk += 1
+            if self._room < 0:
+                self.move_to_disk()
             return len(self._arrays) - 1
+
+    def move_to_disk(self) -> None:
+        """Free the memory of the arrays so far, and of those to come."""
+        with self._lock:
+            self._room = 0
+            for number in range(self._n_on_disk, len(self._arrays)):
+                if isinstance(held := self._arrays[number], np.ndarray) and held.size:
+                    self._arrays[number] = self._write(held)
+            self._n_on_disk = len(self._arrays)
 
     def get(self, number: int, start: int = 0, stop: int | None = None) -> np.ndarray:
         """An array's rows from ``start`` to ``stop``, not to be written to."""
