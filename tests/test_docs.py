@@ -11,11 +11,11 @@ import cytowas
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These pages make their own inputs. The others name files that only their reader has.
-SELF_CONTAINED = ["README.md", "deconvolution.md", "ewas.md", "designs.md"]
+SELF_CONTAINED = ["README.md", "deconvolution.md", "ewas.md", "designs.md", "plans.md"]
 
 
 def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def commands(block):
@@ -30,6 +30,8 @@ def test_examples_run(page, command, tmp_path, monkeypatch):
         if language == "python":
             exec(block, {})
             continue
+        if language == "toml":
+            Path("plan.toml").write_text(block, encoding="utf-8")
         for words in commands(block):
             status, _, messages = command(*words)
             assert status == 0, messages

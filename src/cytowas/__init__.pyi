@@ -23,6 +23,8 @@ from .api.lookup import LookupResult as LookupResult
 from .api.lookup import lookup as lookup
 from .api.meta import MetaResult as MetaResult
 from .api.meta import meta as meta
+from .api.plan import PlanResult as PlanResult
+from .api.plan import plan as plan
 from .api.preprocess import PreprocessResult as PreprocessResult
 from .api.preprocess import preprocess as preprocess
 from .deconvolution.catalogue import load_panel as load_panel

@@ -94,7 +94,7 @@ def verb(command: str, reads_later: bool = False) -> Callable[[Callable[P, R]], 
                 require_memory(0, f"Even with no data, {command}")
                 plain = {name: _plain(value) for name, value in given.items()}
                 chosen = frozenset(name for name in plain if plain[name] != _plain(parameters[name].default))
-                run = Run(command, plain, _files(given), journal, chosen)
+                run = Run(command, plain, files_among(given), journal, chosen)
                 given.update({name: _as_input(name, value) for name, value in given.items()})
                 if reads_later:
                     given["betas"] = _snapshot(given["betas"])
@@ -143,14 +143,14 @@ def _snapshot(betas: Any) -> Any:
     return betas.copy() if is_anndata(betas) and not betas.isbacked else betas
 
 
-def _files(arguments: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
+def files_among(arguments: Mapping[Any, Any], prefix: str = "") -> dict[str, str]:
     """The files among the arguments, in their lists and mappings, and behind the results among them."""
     files: dict[str, str] = {}
     for name, given in arguments.items():
         value = given.run.inputs if isinstance(given, Result) else given
         if isinstance(value, Mapping | list | tuple) and len(value) <= _MOST_FILES:
             items = value if isinstance(value, Mapping) else dict(enumerate(value, 1))
-            files |= _files(items, f"{prefix}{name} ")
+            files |= files_among(items, f"{prefix}{name} ")
         # Path.exists raises for text that is too long for a file name, as a formula may be.
         elif isinstance(value, str | os.PathLike) and value and os.path.exists(as_path(value)):  # noqa: PTH110
             files[f"{prefix}{name}"] = str(as_path(value).absolute())

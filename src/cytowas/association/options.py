@@ -96,6 +96,7 @@ class AnalysisOptions(StudyOptions):
     correct: Name = "auto"
     cell_specific: bool = False
     export: str | Sequence[Export] = ""
+    min_group: int = field(default=5, init=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

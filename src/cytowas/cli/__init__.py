@@ -21,6 +21,7 @@ from cytowas.cli import (
     lookup,
     meta,
     panel,
+    plan,
     preprocess,
     reproduce,
 )
@@ -42,6 +43,7 @@ app.command()(evaluation.compare)
 app.command()(preprocess.preprocess)
 app.command()(combat.combat)
 app.command()(convert.convert)
+app.command()(plan.plan)
 app.command()(meta.meta)
 app.command()(enrich.enrich)
 app.command()(lookup.lookup)

@@ -1,0 +1,150 @@
+"""Statistical disclosure control: which of an analysis's figures may leave the cohort.
+
+Only what is listed here is let out. ``docs/sharing.md`` gives the rules, their reasons and their limits.
+"""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from cytowas.design.model_matrix import Design
+from cytowas.inference.estimates import meta_analysis_se
+from cytowas.io.sheets.column_names import id_rank, names_labels
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.numerics import Flags, Floats
+
+USUAL_COLUMNS = ("effect", "se", "p", "n", "mean", "sd", "n_cases", "n_controls", "n_events", "n_trimmed")
+"""Shared by default, if the analysis has them."""
+COLUMNS = (
+    *USUAL_COLUMNS,
+    *("t", "f", "df", "fdr", "bonferroni", "ci_low", "ci_high", "p_strict", "fdr_strict", "chr", "pos", "gene"),
+)
+"""All that may be shared of a CpG. Its minimum and maximum are one person's values."""
+# A shorter run of digits cannot be told from a level, a year or the number of a variable.
+_SHORT_NUMBER = re.compile(r"\d{1,4}")
+# More levels than this are labels, of people, families or chips, whatever the column is called.
+_MOST_LEVELS = 12
+
+
+def reason_to_withhold(design: Design, min_group: int) -> str | None:
+    """Why an analysis's effects would say too much about a few people, if they would."""
+    if len(design.samples) < 2 * min_group:
+        return f"it has fewer than {2 * min_group} samples"
+    if any(_people(design, members) < min_group for members in _compared_groups(design)):
+        return f"one of the groups that it compares has fewer than {min_group} people"
+    # An effect is a weighted sum of the samples' values, and the squared weights are their shares of its variance.
+    # In a group of min_group samples, all but one have 1 − 1/min_group of it. The limit is halfway from there to 1.
+    shares = np.sort(np.square(design.basis[:, -design.n_tested :]), axis=0)[::-1]
+    if shares[: min_group - 1].sum(axis=0).max() > 1 - 0.5 / min_group:
+        return f"its effects rest on fewer than {min_group} samples, whose exposure is far from the others'"
+    return None
+
+
+def safe_results(
+    table: pd.DataFrame, design: Design, values: BlockMatrix, min_group: int, columns: Collection[str]
+) -> pd.DataFrame:
+    """These of the ``COLUMNS``, at the tested CpGs that have enough ``values`` overall and in each compared group.
+
+    ``se`` is the one for a meta-analysis, which agrees with a raised p-value. A column that the table lacks is blank.
+    """
+    kept = table["p"].notna().to_numpy() & (table["n"].to_numpy() >= 2 * min_group)
+    groups = np.array(_compared_groups(design), float).T
+    gaps = len(design.samples) - table["n"].to_numpy()
+    if len(doubtful := np.flatnonzero(kept & (groups.sum(axis=0).min() - gaps < min_group))):
+        rows = values.select_rows(values.cpgs.get_indexer(table.index[doubtful])).select_samples(design.samples)
+        kept[doubtful] = rows.stack(lambda block: (np.isfinite(block) @ groups).min(axis=1)) >= min_group
+    changed = {"se": meta_analysis_se(table)}
+    changed["t"] = table["effect"] / changed["se"]
+    if "mean" in table and {"mean", "sd"}.intersection(columns):
+        changed["mean"], changed["sd"] = _blurred(table)
+    allowed = [name for name in columns if name in COLUMNS or name.startswith("effect:")]
+    safe = table.assign(**changed).reindex(columns=allowed)
+    return safe if kept.all() else safe[kept]
+
+
+def safe_table_one(table: pd.DataFrame, min_group: int, ids: Collection[str]) -> pd.DataFrame:
+    """Table 1 without small groups, labels or quantiles, and with its counts rounded to multiples of ``min_group``.
+
+    Exact counts would give a small group away by subtraction, within a table or between two.
+    """
+    table = table.reset_index()
+    is_level = table["level"].notna()
+    n_levels = table.groupby("variable")["level"].transform("nunique")
+    labels = table["variable"].map(lambda name: names_labels(name) and bool(id_rank(name) or _is_chip(name)))
+    named = (table["variable"].astype(str) + " " + table["level"].fillna("")).map(
+        lambda text: names_a_sample(text, ids)
+    )
+    enough = table["n"] >= min_group * np.where(is_level, 1, 2)
+    table = table[enough & ~named & ~labels.astype(bool) & (n_levels <= _MOST_LEVELS)].reset_index(drop=True)
+
+    def rounded(counts: pd.Series) -> pd.Series:
+        return (min_group * np.floor(counts / min_group + 0.5)).astype(int)
+
+    # Where most people share one value, the mean and SD describe the few who do not.
+    mean, sd = (each.where(table["q1"] < table["q3"]) for each in _blurred(table))
+    known = rounded((100 * table["n"] / table["percent"].astype(float)).fillna(table["n"]).round())
+    percent = (100 * rounded(table["n"]) / known).round().where(table["level"].notna())
+    figures = {"n": rounded(table["n"]), "missing": rounded(table["missing"]), "percent": percent}
+    return table[["variable", "level", "samples"]].assign(**figures, mean=mean, sd=sd).set_index("variable")
+
+
+def names_a_sample(text: str, ids: Collection[str]) -> bool:
+    """Whether one of the sample IDs stands in the text as a word of its own."""
+    text = text.casefold()
+    return any(
+        re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text)
+        for name in map(str.casefold, ids)
+        if name in text and not _SHORT_NUMBER.fullmatch(name)
+    )
+
+
+def _is_chip(name: object) -> bool:
+    """A chip's number is the larger part of its samples' IDs."""
+    return bool(re.search(r"(?i)chip|slide|sentrix|array", str(name)))
+
+
+def _compared_groups(design: Design) -> list[Flags]:
+    """The sets of samples whose mean an effect would reveal.
+
+    For each tested column, they are the samples away from its commonest value and, of two values, the others too.
+    For a factor, they are also the levels that the test involves, such as the baseline.
+    """
+    groups = []
+    for column in design.columns.to_numpy(float)[:, -design.n_tested :].T.round(9):
+        values, counts = np.unique(column, return_counts=True)
+        usual = column == values[counts.argmax()]
+        groups += [~usual, usual] if len(values) == 2 else [~usual]
+    if design.variable is not None and isinstance(design.variable.dtype, pd.CategoricalDtype):
+        levels = pd.get_dummies(design.variable[design.samples]).to_numpy(bool).T
+        coordinates = levels @ design.basis
+        in_model = np.isclose(np.vecdot(coordinates, coordinates), levels.sum(axis=1))
+        groups += list(levels[in_model & (np.abs(coordinates[:, -design.n_tested :]).max(axis=1) > 1e-8)])
+    return groups
+
+
+def _people(design: Design, members: Flags) -> int:
+    """The samples in a compared group; or its people or families, if each of those lies wholly in or out of it."""
+    if (grouping := design.grouping) is None:
+        return int(members.sum())
+    inside, outside = set(grouping.codes[members]), set(grouping.codes[~members])
+    return int(members.sum()) if inside & outside or not outside else len(inside)
+
+
+def _blurred(table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """The ``mean`` and ``sd``, rounded to a step of at least 2 SD / n: 1, 2 or 5 times a power of ten.
+
+    Two exact means of samples that differ by one person give that person's value. From rounded ones it has an error
+    of n × step / √6, which is about the SD itself. The step is far below a mean's standard error, SD / √n.
+    """
+    mean, sd, n = (table[name].to_numpy(float) for name in ("mean", "sd", "n"))
+    least = np.maximum(2 * sd / np.maximum(n, 1), 1e-12)
+    scale = 10.0 ** -np.floor(np.log10(least))
+    leading = least * scale
+    multiple = np.select([leading <= 2, leading <= 5], [2.0, 5.0], 10.0)
+
+    def rounded(values: Floats) -> pd.Series:
+        return pd.Series(np.rint(values * scale / multiple) * multiple / scale, table.index)
+
+    return rounded(mean), rounded(sd)

@@ -1,0 +1,1 @@
+"""Analysis plans: models × exposures × strata on one cohort's data."""
