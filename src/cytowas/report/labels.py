@@ -46,13 +46,15 @@ def name_samples(ax: Axes, x: pd.Series, y: pd.Series, flagged: pd.Series) -> No
     height = _LINE * _SMALL * rcParams["font.size"] / _extent(ax)[1]
     distances = np.linalg.norm(spots[marked] - np.median(spots, axis=0), axis=1)
     marked = marked[np.argsort(-distances, kind="stable")[: min(_MOST_SAMPLES, int(1 / height))]]
-    for on_left in (True, False):
-        side = marked[(spots[marked, 0] > 0.5) == on_left]
-        column = spots[side, 0].min(initial=1) - 0.08 if on_left else spots[side, 0].max(initial=0) + 0.08
-        for i, place in zip(side, spread(spots[side, 1], np.full(len(side), height)), strict=True):
-            # Chip and position, which tell arrays apart, come last in their names.
-            name, point = short(str(x.index[known][i])[-19:]), (x[known].iloc[i], y[known].iloc[i])
-            _name(ax, name, point, (column, place), (on_left, 0.5), ha="right" if on_left else "left", va="center")
+    across, heights = spots[marked, 0], spread(spots[marked, 1], np.full(len(marked), height))
+    on_left = across > 0.5
+    columns = np.where(on_left, across[on_left].min(initial=1) - 0.08, across[~on_left].max(initial=0) + 0.08)
+    for i, left, column, place in zip(marked, on_left, columns, heights, strict=True):
+        # Chip and position, which tell arrays apart, come last in their names.
+        whole = str(x.index[known][i])
+        name = whole if len(whole) <= 20 else f"…{whole[-19:]}"
+        point, side = (x[known].iloc[i], y[known].iloc[i]), "right" if left else "left"
+        _name(ax, short(name), point, (column, place), (float(left), 0.5), ha=side, va="center")
 
 
 def spread(wanted: Floats, sizes: Floats) -> Floats:
