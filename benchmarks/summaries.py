@@ -51,6 +51,15 @@ def write_annotation(path, n_cpgs):
     return write(pd.DataFrame(columns), path)
 
 
+def write_catalogue(path, n_cpgs):
+    """Published associations, four for each CpG, from 2,000 studies of very unequal sizes."""
+    rng, n_rows = np.random.default_rng(1), 4 * n_cpgs
+    weights, cpgs = rng.lognormal(0, 2.5, 2000), pd.Index([f"cg{i:08}" for i in range(n_cpgs)], name="CpG")
+    studies = np.repeat([f"{i}_Author_trait" for i in range(2000)], rng.multinomial(n_rows, weights / weights.sum()))
+    columns = {"Beta": rng.normal(size=n_rows).round(4), "P": 1e-5, "StudyID": studies}
+    return write(pd.DataFrame(columns, cpgs[rng.integers(n_cpgs, size=n_rows)]), path, "\t")
+
+
 def cpu_seconds(*arguments):
     """The least of three runs."""
 
@@ -78,6 +87,7 @@ def run_case(folder, n_cpgs, threads):
         "meta, no report": ["meta", *cohorts, "--no-report"],
         "meta": ["meta", *cohorts],
         "enrich": ["enrich", folder / "meta", "--annotation", genes],
+        "lookup": ["lookup", folder / "meta", write_catalogue(folder / "catalogue.txt", n_cpgs)],
     }
     for name, arguments in tasks.items():
         seconds = cpu_seconds(*arguments, "--threads", threads, "-o", folder / arguments[0])

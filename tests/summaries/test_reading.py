@@ -8,7 +8,7 @@ from scipy import stats
 
 import cytowas
 from cytowas import InputError
-from cytowas.summaries.reading import PLACES, TESTS, read_statistics
+from cytowas.summaries.reading import PLACES, SPANS, TESTS, read_statistics
 from cytowas.summaries.statistics import is_extract
 
 
@@ -117,6 +117,12 @@ def test_cochrans_q_is_no_false_discovery_rate(clean):
 def test_positions_name_cpgs_that_have_no_id():
     table = read(pd.DataFrame({"chr": [1, "X"], "pos": [1e5, 20], "p": 0.5}), ["p", *PLACES])
     assert list(table.index) == ["chr1:100000", "chrX:20"]
+
+
+def test_row_names_may_be_any_ids_and_named_spans_are_regions():
+    assert list(read(pd.DataFrame({"p": 0.5}, ["1_100", "1_200"])).index) == ["1_100", "1_200"]
+    spans = pd.DataFrame({"name": "DMR1", "chr": [1], "start": 5, "end": 9})
+    assert read_statistics(spans, "the hits", SPANS).of_regions
 
 
 def test_one_of_several_terms_must_be_named(clean):

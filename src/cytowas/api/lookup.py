@@ -122,6 +122,9 @@ def lookup(
     is_hit = ours.is_hit(fdr, top)
     if not (sources := by_name(published, "study")):
         raise InputError("Give one or more tables of published results.")
-    tables = {name: read_statistics(source, name, COLUMNS, columns) for name, source in sources.items()}
+    tables = {
+        name: read_statistics(source, f"the published results {name}", COLUMNS, columns)
+        for name, source in sources.items()
+    }
     found = look_up(ours, is_hit, tables, details=studies, trait=trait, largest_p=published_p)
     return LookupResult(current_run(), found)

@@ -17,6 +17,7 @@ from cytowas.io import Source, as_path
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.positions import build_of
 from cytowas.io.annotation.sources import cached_annotation, load_annotation
+from cytowas.matrix.resources import require_memory
 from cytowas.numerics import Integers
 from cytowas.numerics.significance import inflation
 from cytowas.options import Memory, check_choice, check_count
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from cytowas.report.page import Page
 
 LeaveOneOut = Literal["hits", "all"]
+# Measured: for each CpG of each cohort, and for each pooled CpG.
+_BYTES_TO_READ, _BYTES_TO_POOL, _BYTES_LEFT_OUT, _BYTES_PER_CPG = 60, 70, 170, 250
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,7 +218,11 @@ def meta(
     studies: dict[str, SummaryStatistics] = {}
     for name, source in sources.items():
         # Positions come from one cohort only, since another may use another genome build.
-        studies[name] = study = read_statistics(source, name, TESTS if places is not None else TESTS + PLACES, columns)
+        wanted = TESTS if places is not None else TESTS + PLACES
+        studies[name] = study = read_statistics(source, f"the results of {name}", wanted, columns)
+        values = len(sources) * _BYTES_TO_POOL + (len(sources) - len(studies)) * _BYTES_TO_READ
+        values += len(sources) * _BYTES_LEFT_OUT * (leave_one_out == "all")
+        require_memory(len(study.table) * (values + _BYTES_PER_CPG), f"Pooling {len(sources)} cohorts")
         if places is None and ("gene" in study.table or {"chr", "pos"} <= {*study.table}):
             places = study.table.filter(PLACES if {"chr", "pos"} <= {*study.table} else ["gene"])
     analysis = meta_analyse(

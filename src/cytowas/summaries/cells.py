@@ -14,6 +14,7 @@ from cytowas.errors import InputError
 from cytowas.io.text.delimited import MISSING, TextTable, open_table
 from cytowas.io.text.lines import unpacked_pieces
 from cytowas.matrix.executor import map_in_order
+from cytowas.matrix.resources import require_memory
 from cytowas.summaries.columns import NUMERIC
 
 Chooser = Callable[[Sequence[str], Sequence[Sequence[str]]], dict[str, int]]
@@ -42,12 +43,16 @@ def text_cells(path: Path, choose: Chooser) -> pd.DataFrame:
             if (start := opening.find(b"\n" + first.rstrip("\n").encode())) >= 0:
                 body = chain([opening[start:]], pieces)
                 parts = map_in_order(lambda piece: _parse(piece, table, chosen), body)
-                return _joined(parts)
-        return _joined(_by_line(table, chain([first], table.lines), chosen))
+                return _joined(parts, path)
+        return _joined(_by_line(table, chain([first], table.lines), chosen), path)
 
 
-def _joined(parts: Iterable[pa.Table]) -> pd.DataFrame:
-    return pa.concat_tables(parts, promote_options="default").to_pandas(split_blocks=True, use_threads=False)
+def _joined(parts: Iterable[pa.Table], path: Path) -> pd.DataFrame:
+    held, size = [], 0
+    for part in parts:
+        held.append(part)
+        require_memory(size := size + part.nbytes, f"Reading {path}")
+    return pa.concat_tables(held, promote_options="default").to_pandas(split_blocks=True, use_threads=False)
 
 
 def _parse(piece: bytes, table: TextTable, chosen: dict[str, int]) -> pa.Table:

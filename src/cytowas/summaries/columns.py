@@ -39,6 +39,7 @@ _TEXT = {
 }
 NUMERIC = frozenset(_NUMBERS)
 _ALIASES = {ours: theirs.split() for ours, theirs in (_NUMBERS | _TEXT).items()}
+_ROW_NAMES = ("", "index", "x", "column1", "unnamed0")
 _OF_ONE_TERM = ("effect", "ratio", "se", "statistic", "ci_low", "ci_high", "p", "fdr")
 _STARTS_AS_NUMBER = re.compile(r"[<>≤=\s]*[-+−]?([.,]?\d|[iI]nf$)")
 
@@ -59,7 +60,8 @@ def find_columns(header: Sequence[str], head: Sequence[Sequence[str]], named: Na
         if name in header
     }
     keys = [_key(name) for name in header]
-    if ids := [i for i, column in enumerate(cells) if look_like_cpgs(column)]:
+    ids = [i for i, column in enumerate(cells) if look_like_cpgs(column)]
+    if ids:
         if any(look_like_cpgs([header[i]]) for i in ids):
             raise InputError(f"{source} has no header. Add a first row that names each column.")
         # A column called name or id may hold genes or row numbers, with the CpGs in another.
@@ -77,6 +79,11 @@ def find_columns(header: Sequence[str], head: Sequence[Sequence[str]], named: Na
         }
         if ours not in found and (key := next((key for key in theirs if key in usable), None)):
             found[ours] = usable[key]
+    if not ids and "cpg" not in named:
+        if {"chr", "start", "end"} <= found.keys():
+            found.pop("cpg", None)  # It names regions.
+        elif header and keys[0] in _ROW_NAMES and not numeric[0] and 0 not in found.values():
+            found.setdefault("cpg", 0)
     return found
 
 

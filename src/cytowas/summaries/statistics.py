@@ -73,10 +73,12 @@ class SummaryStatistics:
     def require(self, *columns: str, purpose: str) -> None:
         """Refuse a table without these columns."""
         if absent := [column for column in columns if column not in self.table]:
+            needs = f"{purpose} needs {' and '.join(absent)} for each CpG, and {self.source} has"
+            if not self.header:
+                raise InputError(f"{needs} {'only IDs' if len(self.table) else 'no rows'}.")
             raise InputError(
-                f"{purpose} needs {' and '.join(absent)} for each CpG, and {self.source} has "
-                f"{f'the columns {listing(self.header, 12)}' if self.header else 'only IDs'}. If one of them is "
-                f"{absent[0]}, name it with --column {absent[0]}=NAME."
+                f"{needs} the columns {listing(self.header, 12)}. If one of them is {absent[0]}, name it with --column "
+                f"{absent[0]}=NAME."
             )
 
 

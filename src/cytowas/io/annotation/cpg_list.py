@@ -7,6 +7,8 @@ from itertools import chain, dropwhile, islice
 from typing import TypeAlias
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cytowas.io import Source
 from cytowas.io.annotation.cpg_ids import look_like_cpgs
@@ -37,7 +39,7 @@ def read_cpg_table(source: CpgSource, role: str) -> pd.DataFrame:
 
 def among(names: pd.Index, others: pd.Index) -> Flags:
     """Which names are in a long list. ``Index.isin`` would go through the list one name at a time."""
-    return others.unique().get_indexer(names) >= 0
+    return pc.is_in(*(pa.array(index.astype(str)) for index in (names, others))).to_numpy(zero_copy_only=False)
 
 
 def bare_names(source: str | os.PathLike[str], role: str) -> list[str] | None:

@@ -19,7 +19,7 @@ from cytowas.io.sheets.tables import existing_file, is_text_table, read_table
 from cytowas.io.text.delimited import MISSING, find_delimiter
 from cytowas.io.text.lines import DAMAGE, check_unpacked
 
-# Our name for a column, and in order of preference its names in Illumina's, minfi's, sesame's and limma's tables.
+# Our name for a column, and in order of preference its names in Illumina's, minfi's and sesame's tables.
 _ALIASES = {
     "cpg": ("ilmnid", "probe_id", "probeid", "cpg", "probe", "targetid", "id_ref", "name", "id"),
     "type": ("infinium_design_type", "type", "design"),
@@ -42,8 +42,6 @@ _ALIASES = {
     "snp_distance": ("snp_distance",),
     "snp_frequency": ("snp_minorallelefrequency",),
     "mask": ("m_general", "mask_general", "mask.general", "general", "mask"),
-    "p": ("p", "p.value", "pvalue", "p_value"),
-    "fdr": ("fdr", "adj.p.val", "padj", "q"),
 }
 _CONTROLS = re.compile(rb"\[Controls\].*\n?")
 # The 27K's .bpm has about 150 lines' worth of binary before its text.

@@ -89,7 +89,7 @@ def look_up(
     if "p" in ours:
         ours = ours.iloc[np.argsort(ours["p"].to_numpy(), kind="stable")]
     published = gather(tables, ours.index, details, trait, largest_p)
-    if published.associations.empty:
+    if published.associations.empty and published.studies["published"].any():
         ids = [table.table.index[0] for table in tables.values() if len(table.table)]
         journal.warn(
             f"None of our {counted(len(ours), 'CpG')} was published. Our IDs look like {listing(ours.index[:2])}, and "

@@ -14,9 +14,11 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.sheets.tables import read_table
+from cytowas.matrix.resources import require_memory
 from cytowas.summaries.statistics import SummaryStatistics
 
 COLUMNS = ("effect", "p", "fdr", "study", "trait", "pmid")
+_BYTES_PER_ROW = 130
 _DETAILS = ("trait", "pmid", "author", "tissue")
 
 
@@ -41,6 +43,7 @@ def gather(
     parts: list[pd.DataFrame] = []
     described: list[pd.DataFrame] = []
     for name, statistics in tables.items():
+        require_memory(_BYTES_PER_ROW * len(statistics.table), f"Looking up CpGs in {statistics.source}")
         table = _associations(statistics, largest_p)
         codes, studies = _studies(name, table)
         ids = pa.array(base_names(table.index))
