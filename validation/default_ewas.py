@@ -1,6 +1,11 @@
-"""The default EWAS against a model that knows the confounders, and on real blood with null exposures."""
+"""The default EWAS, judged in both directions: it must keep what is there, and find nothing where nothing is.
+
+The parts are real effects, real nulls, effects spiked into real data, and simulations that break the method's
+assumptions. The `unseen` part has studies that played no part in its design.
+"""
 
 import argparse
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -9,58 +14,182 @@ from common import print_table, random_exposure, read, score
 
 import cytowas
 
-CONFOUNDING = {"none": {"cell_shift": 0.0, "batch_sd": 0.0}, "cells": {"batch_sd": 0.0}, "cells and hidden batch": {}}
+LIMMA = {"correct": "none", "p_values": "limma"}
+NEURONS, GLIA = ({"subset": f"cell_type == 'NeuN_{sign}'"} for sign in ("pos", "neg"))
+EFFECTS = {
+    "Neurons against glia": ("sorted/brain", "~ cell_type + sex + age", {}),
+    "Sex in neurons": ("sorted/brain", "~ sex", NEURONS),
+    "Sex on chromosome X": ("regions/sex-chrX", "~ gender + age", {}),
+    "Monocytes against neutrophils": ("sorted/blood", "~ cell_type", {"subset": "cell_type in ['Mono', 'Neu']"}),
+    "Age in blood": ("cohorts/blood-729", "~ age + gender", {}),
+    "Age in glia": ("sorted/brain", "~ age + sex", GLIA),
+    "Sex in arthritis, with a panel": ("cohorts/arthritis-100", "~ sex + case + age", {"panel": True}),
+    "Age in head and neck cancer": ("expected/hnscc", "~ age + case", {}),
+}
+UNSEEN_EFFECTS = {
+    "Brain stem against fat": ("regions/tissue-chr17-18", "~ tissue", {}),
+    "CD4 against CD8 T cells": ("sorted/blood", "~ cell_type", {"subset": "cell_type in ['CD4T', 'CD8T']"}),
+    "B against NK cells": ("sorted/blood", "~ cell_type", {"subset": "cell_type in ['Bcell', 'NK']"}),
+    "Sex in sorted blood": ("sorted/blood", "~ Sex + cell_type", {}),
+    "Age in neurons": ("sorted/brain", "~ age + sex", NEURONS),
+    "Sex in glia": ("sorted/brain", "~ sex + age", GLIA),
+    "Fibroblasts against stem cells": (
+        "sorted/multitissue",
+        "~ cell_type",
+        {"subset": "cell_type in ['fibroblasts', 'msc']"},
+    ),
+}
+NULLS = {
+    "Arthritis": ("cohorts/arthritis-100", None),
+    "Head and neck": ("expected/hnscc", None),
+    "Neurons": ("sorted/brain", "cell_type == 'NeuN_pos'"),
+    "Blood of 729": ("cohorts/blood-729", None),
+}
+UNSEEN_NULLS = {
+    "Cortex": ("regions/brain-chr22", None),
+    "Glia": ("sorted/brain", "cell_type == 'NeuN_neg'"),
+    "Fibroblasts": ("sorted/multitissue", "cell_type == 'fibroblasts'"),
+}
+KINDS = ("balanced", "log-normal", "five")
 
 
-def simulated(runs):
-    for n, confounding, affected in product((100, 400), CONFOUNDING, (0.03, 0.3)):
-        scores = []
-        for seed in range(runs):
-            options = {"n_cpgs": 3000, "affected": affected, "effect": 0.16 / n**0.5, **CONFOUNDING[confounding]}
-            study = cytowas.simulate_blood(n, seed=seed, **options)
-            known = study.fractions.iloc[:, 1:].join(study.batch if "batch" in confounding else [])
-            model = " + ".join(["~ case", *known.columns])
-            oracle = cytowas.ewas(study.betas, study.samples.join(known), model, correct="none", p_values="limma")
-            default = cytowas.ewas(study.betas, study.samples, "~ case")
-            scores.append([score(result.results, study.effects != 0) for result in (default, oracle)])
-        (false_share, power), (_, best) = np.mean(scores, axis=0)
+@cache
+def cohort(folder, subset=None):
+    names = ("input_beta.csv.gz", "input_samples.csv.gz") if "hnscc" in folder else ("betas.csv.gz", "samples.csv")
+    betas, sheet = (read(f"{folder}/{name}") for name in names)
+    sheet = sheet if subset is None else sheet.query(subset)
+    return betas[sheet.index], sheet
+
+
+def real_effects(studies):
+    """Against limma, with the fractions where there is a panel. Strong CpGs are those with limma's p under 1e-9."""
+    for name, (folder, model, options) in studies.items():
+        plain = LIMMA
+        if options.get("panel"):
+            options, plain = {"panel": read(f"{folder}/reference.csv.gz")}, LIMMA | {"correct": "reference"}
+        ours, limma = (cytowas.ewas(*cohort(folder), model, **options, **more).results for more in ({}, plain))
+        hits, strong = limma["fdr"] < 0.05, limma["p"] < 1e-9
         yield {
-            "Samples": n,
-            "Confounding": confounding,
-            "Affected": f"{affected:.0%}",
-            "False share": false_share,
-            "Power": power,
-            "Relative power": power / best,
+            "Study": name,
+            "limma": hits.sum(),
+            "Default": (ours["fdr"] < 0.05).sum(),
+            "In both": (ours["fdr"] < 0.05)[hits].sum(),
+            "Strict": (ours["fdr_strict"] < 0.05).sum(),
+            "Strong": strong.sum(),
+            "Effect ratio": (ours["effect"] / limma["effect"])[strong].median(),
+            "SE ratio": (ours["se"] / limma["se"])[strong].median(),
+            "Under 9e-8": (ours["p"] < 9e-8)[strong].mean(),
         }
 
 
-def real(runs):
-    arthritis, hnscc = read("cohorts/arthritis-100/betas.csv.gz"), read("expected/hnscc/input_beta.csv.gz")
-    reference = cytowas.load_panel(read("cohorts/arthritis-100/reference.csv.gz"))
-    plain = {"correct": "none", "p_values": "limma"}
-    for cohort, betas, analysis, options in (
-        ("Arthritis", arthritis, "limma, no correction", plain),
-        ("Arthritis", arthritis, "default (factors alone)", {}),
-        ("Arthritis", arthritis, "default with a panel", {"panel": reference}),
-        ("Head and neck", hnscc, "limma, no correction", plain),
-        ("Head and neck", hnscc, "default (factors alone)", {}),
-    ):
-        row = {"Cohort": cohort, "Analysis": analysis}
-        for kind in ("balanced", "log-normal", "five"):
-            rng = np.random.default_rng(0)
-            sheets = (
-                pd.DataFrame({"x": random_exposure(kind, betas.shape[1], rng)}, betas.columns) for _ in range(runs)
-            )
-            row[kind] = np.mean([len(cytowas.ewas(betas, sheet, "~ x", **options).hits) > 0 for sheet in sheets])
+def real_nulls(cohorts, runs):
+    """The share of studies with any hit, by the default and by limma."""
+    for name, (folder, subset) in cohorts.items():
+        betas, row = cohort(folder, subset)[0], {"Cohort": name}
+        for kind in KINDS:
+            rng, found = np.random.default_rng(0), []
+            for _ in range(runs):
+                sheet = pd.DataFrame({"x": random_exposure(kind, betas.shape[1], rng)}, betas.columns)
+                found.append([len(cytowas.ewas(betas, sheet, "~ x", **options).hits) > 0 for options in ({}, LIMMA)])
+            row[kind] = "{:.3f} ({:.2f})".format(*np.mean(found, axis=0))
         yield row
 
 
+def spiked(runs):
+    """Effects of 3 to 6 standard errors at 3% of CpGs. The three leading components explain a share of the exposure."""
+    for name, share in product(("Arthritis", "Head and neck"), (0, 0.25, 0.5)):
+        betas, scores = cohort(NULLS[name][0])[0].dropna(), []
+        n_cpgs, n = betas.shape
+        leading = np.linalg.svd(betas.sub(betas.mean(axis=1), axis=0), full_matrices=False).Vh[:3]
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            x = np.sqrt(share * n / 3) * rng.choice([-1, 1], 3) @ leading + np.sqrt(1 - share) * rng.standard_normal(n)
+            affected = rng.permutation(n_cpgs) < 0.03 * n_cpgs
+            effects = affected * rng.uniform(3, 6, n_cpgs) * rng.choice([-1, 1], n_cpgs) * betas.std(axis=1) / n**0.5
+            values = (betas + np.outer(effects, (x - x.mean()) / x.std())).clip(0, 1)
+            sheet = pd.DataFrame({"x": x}, betas.columns)
+            scores.append([score(cytowas.ewas(values, sheet, "~ x", **each).results, affected) for each in ({}, LIMMA)])
+        (false, power), (limma_false, limma_power) = np.mean(scores, axis=0)
+        yield {
+            "Cohort": name,
+            "Explained": f"{share:.0%}",
+            "FDP": false,
+            "Power": power,
+            "limma's FDP": limma_false,
+            "limma's power": limma_power,
+        }
+
+
+def blood_with_effects(seed, n, affected, t, variation=0.0, **confounding):
+    """Simulated blood with effects of about ``t`` standard errors, whose size varies between cases by this CV."""
+    study, rng = (
+        cytowas.simulate_blood(n, n_cpgs=3000, affected=0, seed=seed, **confounding),
+        np.random.default_rng(seed),
+    )
+    level, case = study.betas.mean(axis=1).to_numpy(), study.samples["case"].to_numpy()
+    sizes = t(rng, len(level)) * 0.04 / n**0.5 * (rng.permutation(len(level)) < affected * len(level))
+    # Large effects point away from the nearer bound, so that none is clipped.
+    effects = sizes * np.where(sizes > 0.05, np.sign(0.5 - level), rng.choice([-1, 1], len(level)))
+    dose = case * (rng.gamma(variation**-2, variation**2, n) if variation else 1.0)
+    known = study.fractions.iloc[:, 1:].join(study.batch.rename("hidden") if confounding.get("batch_sd", 1) else [])
+    betas = (study.betas + np.outer(effects, dose)).clip(0, 1)
+    oracle = cytowas.ewas(betas, study.samples.join(known), " + ".join(["~ case", *known.columns]), **LIMMA)
+    return cytowas.ewas(betas, study.samples, "~ case").results, oracle.results, effects
+
+
+def dense_or_varying(runs):
+    """Against limma given the true confounders, with cell composition and a hidden batch."""
+    for affected, (size, t), variation in product((0.03, 0.3), {"4": 4, "12": 12}.items(), (0, 0.3, 0.7)):
+        scores = []
+        for seed in range(runs):
+            ours, oracle, effects = blood_with_effects(
+                seed, 100, affected, lambda rng, m, t=t: t * rng.uniform(0.5, 1.5, m), variation
+            )
+            kept = np.median((ours["effect"] / oracle["effect"])[effects != 0])
+            scores.append([*score(ours, effects != 0), score(oracle, effects != 0)[1], kept])
+        false, power, best, kept = np.mean(scores, axis=0)
+        yield {
+            "Affected": f"{affected:.0%}",
+            "t": size,
+            "CV": variation,
+            "FDP": false,
+            "Power": power,
+            "Best power": best,
+            "Effect ratio": kept,
+        }
+
+
+def intervals(runs):
+    """Coverage of the true effects, which a fifth of the CpGs have, and width against the true confounders' model."""
+    edges = [1, 3, 10, 25, 50]
+    for n, (name, confounding) in product(
+        (30, 100, 400), {"none": {"cell_shift": 0, "batch_sd": 0}, "both": {}}.items()
+    ):
+        tables = []
+        for seed in range(runs):
+            ours, oracle, effects = blood_with_effects(seed, n, 0.2, lambda rng, m: 50 ** rng.random(m), **confounding)
+            covered = (ours["ci_low"] <= effects) & (effects <= ours["ci_high"])
+            width = (ours["ci_high"] - ours["ci_low"]) / (oracle["ci_high"] - oracle["ci_low"])
+            tables.append(pd.DataFrame({"covered": covered, "width": width, "t": np.abs(effects) * n**0.5 / 0.04}))
+        table = pd.concat(tables).query("t > 0")
+        coverage = 100 * table.groupby(pd.cut(table["t"], edges), observed=True)["covered"].mean()
+        by_size = {f"t {each.left} to {each.right}": f"{value:.1f}" for each, value in coverage.items()}
+        yield {"Samples": n, "Confounding": name, **by_size, "Width ratio": table["width"].median()}
+
+
 if __name__ == "__main__":
+    parts = {
+        "effects": lambda runs: [real_effects(EFFECTS)],
+        "nulls": lambda runs: [real_nulls(NULLS, runs or 200)],
+        "spiked": lambda runs: [spiked(runs or 40)],
+        "dense": lambda runs: [dense_or_varying(runs or 20)],
+        "intervals": lambda runs: [intervals(runs or 20)],
+        "unseen": lambda runs: [real_effects(UNSEEN_EFFECTS), real_nulls(UNSEEN_NULLS, runs or 100)],
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--simulated", type=int, default=30, help="studies in each simulated setting")
-    parser.add_argument("--real", type=int, default=200, help="random exposures of each kind")
+    parser.add_argument("--part", action="append", choices=parts, help="by default all")
+    parser.add_argument("--runs", type=int, help="studies in each row")
     arguments = parser.parse_args()
-    if arguments.simulated:
-        print_table(simulated(arguments.simulated))
-    if arguments.real:
-        print_table(real(arguments.real))
+    for part in arguments.part or parts:
+        for table in parts[part](arguments.runs):
+            print_table(table)

@@ -44,7 +44,7 @@ def test_saved_covariates_reproduce_the_effects(study):
     assert result.covariates.columns.tolist() == ["NK", "Bcell", "CD4T", "CD8T", "Mono", "factor1"]
     model = " + ".join(["~ case + sex", *result.covariates.columns])
     by_hand = cytowas.ewas(study.betas, study.samples.join(result.covariates), model, **LIMMA)
-    pd.testing.assert_frame_equal(by_hand.results, result.results)
+    pd.testing.assert_frame_equal(by_hand.results, result.results.drop(columns=["p_strict", "fdr_strict"]))
 
 
 def test_m_scale_reports_beta_differences_and_counts_what_it_set_aside(study):

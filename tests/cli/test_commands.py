@@ -55,7 +55,7 @@ def test_ewas_writes_its_tables_and_record(command, files, tmp_path):
     assert {"results.csv", "covariates.csv", "fractions.csv", "report.html"} <= set(record["outputs"])
     assert (record["version"], record["seed"], record["summary"]["tested"]) == (cytowas.__version__, 0, "case")
     assert record["inputs"] == {"betas": str(files[0]), "samples": str(files[2])}
-    assert (tmp_path / "out/results.csv").read_text().startswith("cpg,effect,se,t,p,fdr,n,delta_beta\n")
+    assert (tmp_path / "out/results.csv").read_text().startswith("cpg,effect,se,t,p,fdr,n,delta_beta,ci_low,ci_high,")
 
 
 def test_a_mistake_gives_a_message_and_no_output(command, files, tmp_path):

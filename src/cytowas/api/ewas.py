@@ -14,6 +14,7 @@ from cytowas.association.corrections import declared
 from cytowas.association.inputs import Inputs, Request
 from cytowas.association.options import AnalysisOptions, EwasOptions
 from cytowas.association.study import Study
+from cytowas.association.study_checks import checked
 from cytowas.errors import InputError
 from cytowas.inference.empirical_null import EmpiricalNull
 from cytowas.io.annotation.positions import build_of
@@ -38,6 +39,8 @@ class EwasResult(Result):
     def results(self) -> pd.DataFrame:
         """Per CpG, in the input's order: ``effect``, ``se``, ``t``, ``p``, ``fdr``, ``n``, ``delta_beta``.
 
+        Then come the 95% interval ``ci_low`` to ``ci_high``, its ``df``, ``p_raised`` where protection against
+        outliers raised ``p``, and with latent factors ``p_strict`` and ``fdr_strict``, which adjust for them all.
         ``chr``, ``pos`` and ``gene`` follow when they are known. A joint test has ``f`` and each
         coefficient in place of ``se`` and ``t``, and its ``effect`` is the range of the fitted term.
         """
@@ -72,6 +75,12 @@ class EwasResult(Result):
     def covariates(self) -> pd.DataFrame:
         """Samples × the covariates that the correction added to the model."""
         return self._analysis.adjustment.covariates.values.loc[self._analysis.adjusted.design.samples]
+
+    @property
+    def factors(self) -> pd.DataFrame | None:
+        """Per latent factor of ``auto`` or ``latent``: its ``source``, ``role`` and ``strength``, and each ``r2``."""
+        strict = self._analysis.adjustment.strict
+        return strict and strict.table
 
     @property
     def fractions(self) -> pd.DataFrame | None:
@@ -146,6 +155,7 @@ class EwasResult(Result):
         tables = {
             "results.csv": self.results,
             "covariates.csv": self.covariates,
+            "factors.csv": self.factors,
             "fractions.csv": self.fractions,
             "diagnostics.csv": self.diagnostics,
             "cell_specific.csv": self.cell_specific,
@@ -161,6 +171,7 @@ class EwasResult(Result):
             "samples": len(adjusted.design.samples),
             "cpgs": adjusted.n_tested,
             "hits": adjusted.n_hits,
+            **({} if adjusted.n_strict_hits is None else {"strict_hits": adjusted.n_strict_hits}),
             "lambda": round(self.inflation, 4),
             "null_lambda": round(self.empirical_null.inflation, 4),
             "null_bias": round(self.empirical_null.bias, 4),
@@ -232,7 +243,7 @@ def ewas(options: EwasOptions) -> EwasResult:
     scale
         What is tested: ``"beta"``, on which cells mix linearly, or ``"m"``.
     p_values
-        ``"auto"`` stays honest under outliers and skewed or rare exposures; ``"limma"`` is the plain
+        ``"auto"`` keeps its level under outliers and skewed or rare exposures; ``"limma"`` is the plain
         moderated t-test.
     export
         What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted).
@@ -254,6 +265,7 @@ def ewas(options: EwasOptions) -> EwasResult:
 
 def analysed(study: Study, options: AnalysisOptions) -> EwasResult:
     """Run one analysis, inside a verb."""
+    study = checked(study, can_group="group" in declared(options.correct).options)
     analysis, within = analyse(study, options.correct), None
     if options.cell_specific:
         within = cell_specific_effects(study, analysis, with_factors="factors" in declared(options.correct).options)

@@ -22,7 +22,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
 from cytowas.numerics import Floats
-from cytowas.numerics.significance import inflation
+from cytowas.numerics.significance import benjamini_hochberg, genomic_control, inflation
 from cytowas.numerics.weighted import row_means
 from cytowas.options import Correct
 
@@ -60,6 +60,10 @@ class Association:
     def n_hits(self) -> int:
         return int((self.table["fdr"] < FDR).sum())
 
+    @property
+    def n_strict_hits(self) -> int | None:
+        return int((self.table["fdr_strict"] < FDR).sum()) if "fdr_strict" in self.table else None
+
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
@@ -78,7 +82,8 @@ def analyse(study: Study, correct: Correct) -> Analysis:
     adjustment = apply_correction(correct, study)
     journal.note(adjustment.summary)
     adjusted = associate_adjusted(study, adjustment)
-    adjusted = replace(adjusted, table=annotate(adjusted.table, annotation_of(study.matrix)))
+    table = adjusted.table.assign(**_strict_columns(study, adjustment, adjusted))
+    adjusted = replace(adjusted, table=annotate(table, annotation_of(study.matrix)))
     unchanged = adjusted.design is study.design and adjustment.tests is None
     unadjusted = adjusted if unchanged else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
@@ -114,6 +119,20 @@ def associate(
         table["f"] = tests.f
         table[[f"effect:{name}" for name in design.columns.columns[-design.n_tested :]]] = fit.coefficients
     return Association(table, design)
+
+
+def _strict_columns(study: Study, adjustment: Adjustment, adjusted: Association) -> dict[str, Floats]:
+    """The tests adjusted for every factor, and by genomic control for any that is too faint to be seen."""
+    if (strict := adjustment.strict) is None:
+        return {}
+    p = adjusted.table["p"].to_numpy()
+    every = strict.in_place_of_factors(adjustment.covariates)
+    if every.values.shape[1] > adjustment.covariates.values.shape[1]:
+        design = study.design.adjusted_for(every)
+        fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust, "Fitting", every.slope_covariance)
+        p = run_tests(fitted, design, fit, study.p_values, study.seed).p
+    p = genomic_control(p, strict.null_variance, study.design.n_tested)
+    return {"p_strict": p, "fdr_strict": benjamini_hochberg(p)}
 
 
 def _beta_per_m(betas: Floats) -> Floats:

@@ -9,8 +9,10 @@ from scipy import special
 
 from cytowas import journal
 from cytowas.association.analysis import FDR, Analysis
-from cytowas.association.corrections import auto, reference
-from cytowas.association.corrections.auto.factors import robust_factors
+from cytowas.association.corrections import reference
+from cytowas.association.corrections.auto.adjustment import choose_factors
+from cytowas.association.corrections.auto.constants import MOST_POOR
+from cytowas.association.corrections.auto.factors import find_factors
 from cytowas.association.study import Study
 from cytowas.deconvolution.composition import Composition
 from cytowas.design.model_matrix import Design
@@ -51,13 +53,13 @@ def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) 
     if fractions is None:
         composition = analysis.adjustment.composition or reference.estimate(study)
         fractions = composition.fractions
-        if composition.diagnostics["poor_fit"].mean() > auto.MOST_POOR:
+        if composition.diagnostics["poor_fit"].mean() > MOST_POOR:
             raise InputError(f"{composition.panel.name} fits too many samples poorly to give cell-specific effects.")
     design, estimable = _interaction_design(study.design, fractions)
     adjusted, slope_covariance = design, None
     if with_factors:
         # The main analysis's factors could have taken up the interactions, so these are found afresh.
-        factors = robust_factors(study.outcome, design, study.factors).covariates
+        factors = choose_factors(study, find_factors(study.outcome, design, study.factors), fractions)[0]
         adjusted, slope_covariance = design.adjusted_for(factors), factors.slope_covariance
 
     tables = {}

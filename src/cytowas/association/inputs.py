@@ -139,6 +139,7 @@ class Request:
             matrix.select_samples(design.samples),
             design,
             **as_given,
+            sheet=sheet.loc[design.samples],
             purified=self.purified,
             controls=self.controls,
             fractions=None if fractions is None else fractions.reindex(design.samples),

@@ -25,6 +25,8 @@ class Study(FitOptions):
     """The values as they were given, for the design's samples."""
     design: Design
     _: KW_ONLY
+    sheet: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Every column of the sample sheet, in the model or not."""
     purified: Purified | None = None
     controls: pd.Index | None = None
     """The base names of RUV's control CpGs."""
@@ -60,6 +62,26 @@ class Study(FitOptions):
 
 
 @dataclass(frozen=True, eq=False)
+class Strict:
+    """The adjustment for every latent factor, also those that ``p`` leaves out."""
+
+    factors: Covariates
+    """Those factors, after any batch that is also left out of ``p``."""
+    null_variance: float
+    """Of the z-scores that then remain at CpGs with no clear effect, which ``p_strict`` is also corrected for."""
+    table: pd.DataFrame
+    """Per factor: its ``source``, its ``role``, its ``strength``, and how much of it each variable explains."""
+
+    def in_place_of_factors(self, covariates: Covariates) -> Covariates:
+        """A correction's covariates, whose last are its adjusted factors, with every factor instead."""
+        others = covariates.values.iloc[:, : covariates.values.shape[1] - (self.table["role"] == "adjusted").sum()]
+        values = others.rename(columns={name: f"{name} fraction" for name in self.factors.values}).join(
+            self.factors.values
+        )
+        return Covariates(values, self.factors.slope_covariance)
+
+
+@dataclass(frozen=True, eq=False)
 class Adjustment:
     """A correction's covariates, and its account of itself."""
 
@@ -77,3 +99,4 @@ class Adjustment:
     """The control CpGs that it used."""
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """What else it estimated, by name."""
+    strict: Strict | None = None

@@ -71,8 +71,8 @@ def ewas(
 ) -> None:
     """Test every CpG against an exposure, adjusted for cell composition."""
     result = cytowas.ewas(**shared.arguments(context))
-    say(
-        f"Hits at FDR 0.05: {len(result.hits):,} of {result.results['p'].count():,} CpGs. Inflation: "
-        f"{result.inflation:.2f}."
-    )
+    table = result.results
+    hits, strict = (int((table.get(name, table["fdr"]) < 0.05).sum()) for name in ("fdr", "fdr_strict"))
+    also = f" ({strict:,} when adjusted for every latent factor)" if strict != hits else ""
+    say(f"Hits at FDR 0.05: {hits:,} of {table['p'].count():,} CpGs{also}. Inflation: {result.inflation:.2f}.")
     shared.save(result, output, report)

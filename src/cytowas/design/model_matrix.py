@@ -135,12 +135,12 @@ class Design:
         if self.groups is None or (groups := self.grouping) is None:
             return
         name, n_groups = self.groups.name, len(groups.sizes)
-        varying = np.linalg.matrix_rank(groups.within(self.basis.T), tol=1e-7)
-        if len(self.samples) - n_groups - varying < 1:
+        if len(self.samples) == n_groups:
             raise InputError(
                 f"{name} has {counted(n_groups, 'group')} for {counted(len(self.samples), 'sample')}, which leaves no "
                 "repeated measures to learn their correlation from. Name the column that related samples share."
             )
+        varying = np.linalg.matrix_rank(groups.within(self.basis.T), tol=1e-7)
         if n_groups - (self.columns.shape[1] - varying) < 1:
             raise InputError(
                 f"The model's terms already account for all {n_groups:,} groups of {name}. Use {name} in the model "

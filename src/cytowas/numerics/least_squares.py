@@ -53,6 +53,13 @@ def independent_columns(design: Floats) -> list[int]:
     return kept
 
 
+def directions_outside(columns: Floats, basis: Floats) -> tuple[Floats, Floats]:
+    """An orthonormal basis of what ``columns`` add to an orthonormal ``basis``, and the columns' weights in each."""
+    directions, lengths, turn = np.linalg.svd(columns - basis @ (basis.T @ columns), full_matrices=False)
+    kept = lengths > 1e-7 * np.linalg.norm(columns, axis=0).max(initial=0.0)
+    return directions[:, kept], turn[kept].T / lengths[kept]
+
+
 def fit_rows(block: Floats, basis: Floats) -> RowFits:
     """Regress each row of ``block`` (rows, samples) on ``basis`` (samples, terms).
 

@@ -50,6 +50,15 @@ def benjamini_hochberg(p: Floats) -> Floats:
     return fdr
 
 
+def genomic_control(p: Floats, factor: float, df: int) -> Floats:
+    """The p-values once their chi-squared statistics, on ``df`` degrees of freedom, are divided by ``factor``."""
+    if factor == 1:
+        return p
+    if df == 1:
+        return 2 * special.ndtr(-z_scores(p, 1.0) / np.sqrt(factor))
+    return special.chdtrc(df, special.chdtri(df, np.maximum(p, 1e-300)) / factor)
+
+
 def inflation(p: Floats) -> float:
     """Genomic inflation λ: the median chi-squared statistic over its null value."""
     tested = p[~np.isnan(p)]

@@ -9,6 +9,7 @@ from cytowas.api.result import Result, current_run, keywords_of, verb
 from cytowas.association.corrections import Name
 from cytowas.association.inputs import Inputs, Request, require_one_coefficient
 from cytowas.association.options import CompareOptions
+from cytowas.association.study_checks import checked
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.comparison import Comparison, compare_corrections
 from cytowas.evaluation.verdicts import BLIND_SPOTS, Check
@@ -150,4 +151,5 @@ def compare(options: CompareOptions) -> CompareResult:
     check_count("rounds", rounds or None, _FEWEST_ROUNDS)
     study = Request.parse(options, names).study(Inputs.read(options))
     require_one_coefficient(study.design, "compare")
+    study = checked(study, can_group=False)
     return CompareResult(current_run(), compare_corrections(study, names, against, rounds))

@@ -112,9 +112,9 @@ class Variation:
 
     @cached_property
     def _factors(self) -> "Factors":
-        from cytowas.association.corrections.auto.factors import robust_factors
+        from cytowas.association.corrections.auto.factors import find_factors
 
-        return robust_factors(self.observed, self.design)
+        return find_factors(self.observed, self.design)
 
     @cached_property
     def _residual_moments(self) -> tuple[Floats, Floats]:

@@ -1,8 +1,17 @@
-"""Adjusts for robust latent factors, without a reference."""
+"""Adjusts for confounded batches and for latent factors, without a reference."""
 
-from cytowas.association.corrections.auto.factors import robust_factors
-from cytowas.association.study import Adjustment, Study
-from cytowas.errors import counted
+import numpy as np
+import pandas as pd
+
+from cytowas.association.corrections.auto.batch_means import MUNDLAK, batch_covariates
+from cytowas.association.corrections.auto.decision import ADJUSTED, OWN, WEAK, decide
+from cytowas.association.corrections.auto.evidence import CELLS, gather_evidence
+from cytowas.association.corrections.auto.factors import Factors, find_factors
+from cytowas.association.study import Adjustment, Strict, Study
+from cytowas.association.study_checks import recorded
+from cytowas.design.model_matrix import Covariates, Design
+from cytowas.errors import counted, listing
+from cytowas.io.annotation.sources import annotation_of
 from cytowas.methods import Citation, Statement
 
 GAGNON_BARTSCH = Citation(
@@ -12,22 +21,73 @@ GAGNON_BARTSCH = Citation(
 )
 
 
-def correct(study: Study) -> Adjustment:
-    """Add the factors to the model."""
-    factors = robust_factors(study.outcome, study.design, study.factors)
-    found = counted(len(factors), "latent factor")
-    rule = "as requested" if study.factors is not None else "the number above a fitted Marchenko–Pastur edge"
-    if not len(factors):
-        text = (
-            "No latent factor stood out from noise in the residuals"
-            if study.factors is None
-            else "No latent factor was used"
-        )
-        return Adjustment(factors.covariates, f"{text}.", (Statement(text),))
-    statement = Statement(
-        f"The model was adjusted for {found} ({rule}) from the noise-scaled residuals of {factors.n_cpgs:,} CpGs; "
-        "their association with the exposure was estimated as in RUV-4, with a robust regression across CpGs in "
-        "place of control CpGs",
-        (GAGNON_BARTSCH,),
+def correct(study: Study, fractions: pd.DataFrame | None = None) -> Adjustment:
+    """Add the batches and factors to the model. Any cell ``fractions`` serve as evidence of what a factor is."""
+    added, left_out = batch_covariates(study)
+    design = study.design.adjusted_for(Covariates(added))
+    factors = find_factors(study.outcome, design, study.factors)
+    covariates, table = choose_factors(study, factors, fractions)
+
+    summary, methods = _summary(table, design), _methods(table, factors, study.factors is not None)
+    if added.shape[1]:
+        summary = f"Adjusted for {listing(added.columns)}. {summary}"
+        methods.insert(0, Statement(f"Confounding by batch was adjusted for by {listing(added.columns)}", (MUNDLAK,)))
+    if left_out.shape[1] or (table["role"] != ADJUSTED).any():
+        summary += f" p_strict adjusts for {listing([*left_out.columns, 'every factor'])}."
+    every = factors.covariates
+    strict = Strict(
+        Covariates(left_out.join(every.values), every.slope_covariance),
+        1.0 if factors.fit is None else factors.fit.null_variance,
+        table,
     )
-    return Adjustment(factors.covariates, f"Adjusted for {found}.", (statement,))
+    covariates = Covariates(added.join(covariates.values), covariates.slope_covariance)
+    return Adjustment(covariates, summary, tuple(methods), strict=strict)
+
+
+def choose_factors(study: Study, factors: Factors, fractions: pd.DataFrame | None) -> tuple[Covariates, pd.DataFrame]:
+    """The factors to adjust for, and a row on every factor. A number that the user gave is adjusted for in full."""
+    if factors.fit is None or not len(factors):
+        return factors.covariates, pd.DataFrame(columns=["source", "role"]).rename_axis("factor")
+    sheet = study.sheet.reindex(factors.design.samples)
+    cells = recorded.cell_counts(sheet) if fractions is None else fractions
+    variables = {CELLS: cells, "control probes": recorded.technical_components(sheet)}
+    variables = {name: columns for name, columns in variables.items() if columns.shape[1]}
+    variables |= recorded.batches(sheet) | recorded.sexes(sheet)
+    evidence = gather_evidence(factors, variables, annotation_of(study.matrix))
+
+    roles, fit, strength = decide(factors.fit, evidence.confounding, may_leave_out=study.factors is None)
+    odds = np.square(factors.fit.slopes).sum(axis=0)
+    table = pd.DataFrame(
+        {"source": evidence.sources, "role": roles, "strength": strength, "r2:exposure": odds / (1 + odds)}
+    )
+    covariates = factors.as_covariates(table["role"].eq(ADJUSTED).to_numpy(), fit)
+    return covariates, table.join(evidence.shares.add_prefix("r2:")).rename_axis("factor")
+
+
+def _summary(table: pd.DataFrame, design: Design) -> str:
+    if table.empty:
+        return "No latent factor was found."
+    counts = table["role"].value_counts()
+    if (adjusted := counts.get(ADJUSTED, 0)) == len(table):
+        return f"Adjusted for {counted(adjusted, 'latent factor')}."
+    why = {OWN: f"taken for effects of {design.tested} itself", WEAK: "too weak to be worth their cost"}
+    reasons = [f"{counts[role]} {reason}" for role, reason in why.items() if role in counts]
+    return f"Adjusted for {adjusted} of {counted(len(table), 'latent factor')}, leaving out {' and '.join(reasons)}."
+
+
+def _methods(table: pd.DataFrame, factors: Factors, requested: bool) -> list[Statement]:
+    if table.empty:
+        return [Statement("No latent factor was used" if requested else "No latent factor stood out from noise")]
+    rule = "as requested" if requested else "the number above a fitted Marchenko–Pastur edge"
+    text = (
+        f"The noise-scaled residuals of {len(factors.training.cpgs):,} CpGs gave "
+        f"{counted(len(table), 'latent factor')} ({rule}), whose association with the exposure was estimated as in "
+        "RUV-4, with a robust regression across CpGs in place of control CpGs"
+    )
+    counts = table["role"].value_counts()
+    choice = f"The model was adjusted for {counts.get(ADJUSTED, 0)} of them"
+    if own := counts.get(OWN, 0):
+        choice += (
+            f"; {own} that followed the exposure, and no recorded source of unwanted variation, counted as its effect"
+        )
+    return [Statement(text, (GAGNON_BARTSCH,)), Statement(choice)]

@@ -1,4 +1,7 @@
-"""The leading vectors of the residuals, with each CpG scaled by its own noise."""
+"""The leading principal components of the covariates' residuals, with each CpG scaled by its own noise.
+
+They are learnt without the exposure, so that studies of several exposures can share them.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -6,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cytowas import journal
+from cytowas.association.corrections.auto.constants import MOST_FACTORS, OUTLIER
 from cytowas.association.corrections.auto.factor_count import Spikes, count_spikes
-from cytowas.association.corrections.auto.faint import OUTLIER
 from cytowas.association.corrections.auto.krylov import leading_spikes
-from cytowas.association.corrections.auto.link import leverages
-from cytowas.design.model_matrix import Design
-from cytowas.errors import counted
+from cytowas.design.name_order import name_order
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.eigen import project_out
@@ -20,63 +20,54 @@ from cytowas.numerics.least_squares import RowFits, fit_rows
 
 LARGEST_GRAM = 2500
 """With more samples than this, a few products with the Gram matrix cost less than forming and decomposing it."""
-MOST_FACTORS = 100
-"""Unless the user asks for more."""
-_ROUNDS = 3
-_LEAST_OBSERVED = 0.5
+# The usual ten observations for each parameter of a regression, which here runs across CpGs.
 _CPGS_PER_FACTOR = 10
-# A CpG that carries this much of a factor on its own belongs to a small cluster, not to a confounder.
-_CLUSTER_LEVERAGE = 0.015
 
 
 class ResidualSpace(NamedTuple):
-    """The factors before their link to the exposure."""
+    """The components that stand out from noise."""
 
     vectors: Floats
-    """(samples, factors), orthonormal."""
-    fits: RowFits
-    """Every training CpG on the design's basis and then the vectors."""
-    used: Flags
+    """(samples, components), orthonormal."""
     redundancy: float
     """How many CpGs count as one independent CpG."""
 
 
-def find_residual_space(training: BlockMatrix, design: Design, n_factors: int | None) -> ResidualSpace:
-    """Noise is what the factors leave, so the two are estimated in turn."""
-    n_samples, n_known = design.basis.shape
-    basis, fits = design.basis, training.stack(partial(fit_rows, basis=design.basis))
-    used = _usable(fits, n_samples)
-    for _ in range(_ROUNDS):
-        per_noise = np.zeros(len(used))
-        per_noise[used] = np.sqrt(fits.df[used] / fits.rss[used])
-        if basis.shape[1] > n_known and used.any():
-            leverage = leverages(fits.coordinates[:, n_known:] * per_noise[:, None])
-            used &= leverage < _CLUSTER_LEVERAGE + 2 * leverage[used].mean()
+def find_residual_space(training: BlockMatrix, known: Floats, wanted: int | None) -> ResidualSpace:
+    """The ``wanted`` components outside the orthonormal basis ``known``; by default those that stand out from noise.
 
-        n_cpgs = int(used.sum())
-        room = min(design.residual_df, n_cpgs)
-        most = min(room // 3, n_cpgs // _CPGS_PER_FACTOR, MOST_FACTORS)
-        wanted = most if n_factors is None else min(n_factors, max(room - 2, 0))
-        vectors, spikes = _spectrum(training, design, basis, fits.coordinates, per_noise * used, wanted)
-        count = min(spikes.n_factors, most) if n_factors is None else wanted
-        basis = np.hstack([design.basis, vectors[:, :count]])
-        if count == 0:
-            break
+    Noise is what the components leave, so they are found twice: with each CpG scaled by its total residual SD, and
+    then by what the first round leaves of it. Only the part above twice the edge of the noise is taken out, or a
+    marginal component would reinforce itself.
+    """
+    basis, noise_shares = known, np.empty(0)
+    for _ in range(2):
         fits = training.stack(partial(fit_rows, basis=basis))
-        used &= _usable(fits, n_samples)
-    if n_factors is not None and count < n_factors:
-        journal.warn(
-            f"Using {counted(count, 'factor')}, not {n_factors}: {counted(n_samples, 'sample')} and "
-            f"{counted(n_cpgs, 'CpG')} leave room for no more beside the model's {n_known} parameters."
-        )
-    return ResidualSpace(basis[:, n_known:], fits, used, spikes.redundancy)
+        used, per_noise = usable(fits, len(known)), np.zeros(len(fits.n))
+        rss = fits.rss + fits.coordinates[:, known.shape[1] :] ** 2 @ noise_shares
+        per_noise[used] = np.sqrt((fits.df[used] + noise_shares.sum()) / rss[used])
+        room = min(len(known) - known.shape[1], int(used.sum()))
+        most = min(room // 3, used.sum() // _CPGS_PER_FACTOR, MOST_FACTORS) if wanted is None else min(wanted, room)
+        values, vectors, spikes = _spectrum(training, known, basis, fits.coordinates, per_noise, most)
+        count = min(spikes.n_factors, most) if wanted is None else most
+        clear = np.flatnonzero(values[:count] > 2 * spikes.limit)
+        basis, noise_shares = np.hstack([known, vectors[:, clear]]), 2 * spikes.limit / values[clear]
+        if not len(clear):
+            break
+    return ResidualSpace(vectors[:, :count], spikes.redundancy)
+
+
+def usable(fits: RowFits, n_samples: int) -> Flags:
+    """The CpGs to learn from: those that vary, and have half of their values and enough for every coefficient."""
+    complete_rank = fits.n - fits.df == fits.coordinates.shape[1]
+    return (fits.rss > 0) & (fits.df > 0) & complete_rank & (2 * fits.n >= n_samples)
 
 
 def _spectrum(
-    training: BlockMatrix, design: Design, basis: Floats, coordinates: Floats, per_noise: Floats, wanted: int
-) -> tuple[Floats, Spikes]:
-    """At least ``wanted`` leading eigenvectors of the scaled residuals' Gram matrix, and its spikes."""
-    known, n_cpgs, rank = design.basis, int(np.count_nonzero(per_noise)), design.residual_df
+    training: BlockMatrix, known: Floats, basis: Floats, coordinates: Floats, per_noise: Floats, wanted: int
+) -> tuple[Floats, Floats, Spikes]:
+    """At least ``wanted`` leading eigenvalues and eigenvectors of the scaled residuals' Gram matrix."""
+    n_cpgs, rank = int(np.count_nonzero(per_noise)), len(known) - known.shape[1]
     n_samples, label = len(known), "Finding latent factors"
     product = partial(_gram_times, basis=basis, n_known=known.shape[1])
 
@@ -86,7 +77,11 @@ def _spectrum(
         gram = tall.sum(product, coordinates, per_noise, label=label)
         values, vectors = np.linalg.eigh(project_out(gram, known))
         most = min(rank, n_cpgs) // 3
-        return vectors[:, ::-1], count_spikes(values[::-1][:rank], n_cpgs, min(most, n_cpgs // _CPGS_PER_FACTOR))
+        return (
+            values[::-1],
+            vectors[:, ::-1],
+            count_spikes(values[::-1][:rank], n_cpgs, min(most, n_cpgs // _CPGS_PER_FACTOR)),
+        )
 
     def outside(vectors: Floats) -> Floats:
         return vectors - known @ (known.T @ vectors)
@@ -94,9 +89,8 @@ def _spectrum(
     def multiply(vectors: Floats) -> Floats:
         return outside(training.sum(partial(product, vectors=outside(vectors)), coordinates, per_noise, label=label))
 
-    # Drawing in the order of the sample names keeps the result independent of the columns' order.
     start = np.random.default_rng(0).standard_normal((n_samples, max(wanted, MOST_FACTORS)))
-    return leading_spikes(multiply, outside(start[design.samples.argsort().argsort()]), rank, n_cpgs)
+    return leading_spikes(multiply, outside(start[name_order(training.samples)[1]]), rank, n_cpgs)
 
 
 def _gram_times(
@@ -122,8 +116,3 @@ def _gram_times(
     gram = scaled.T @ scaled
     gram[np.diag_indices_from(gram)] += gaps
     return gram
-
-
-def _usable(fits: RowFits, n_samples: int) -> Flags:
-    complete_rank = fits.n - fits.df == fits.coordinates.shape[1]
-    return (fits.rss > 0) & (fits.df > 0) & complete_rank & (fits.n >= _LEAST_OBSERVED * n_samples)

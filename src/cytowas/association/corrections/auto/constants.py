@@ -1,0 +1,32 @@
+"""Every constant that decides what the default correction adjusts for. ``docs/default.md`` has the method."""
+
+LEVEL = 0.05
+"""The usual level, for whether the exposure follows the factors beyond chance. For a single factor it is divided by
+their number."""
+
+MOST = 0.5
+"""A variable explains a factor if it accounts for more of the factor's variance than it leaves. By the same standard a
+factor is sparse if the median CpG has under half of its mean signal, and fractions are unaffordable if they take over
+half of the residual degrees of freedom."""
+
+CLOSE_ODDS = 2.0
+"""Factors follow the exposure closely if they explain twice as much of it as they leave (R² = 2/3): adjusting for them
+would triple every variance. For a sparse or weak factor, as the variation in an exposure's own effects usually
+is, the odds are reversed (R² = 1/3)."""
+
+STRONG = 1.0
+"""Adjusting for a factor whose slope on the exposure is a removes the variance a²τ² from an effect and adds a², where
+τ² is the variance of its loadings in units of their noise. It therefore pays from τ² = 1, whatever a is."""
+
+NEGLIGIBLE = 0.1
+"""A batch, or a few repeated samples, may add this share to an effect's variance unadjusted. Its standard error is then
+under 5% too small, and a remedy would cost more than that."""
+
+OUTLIER = 4.0
+"""Residuals are pulled in to this many SDs before factors are learnt. Normal noise passes it once in 16,000 values."""
+
+MOST_POOR = 0.2
+"""The share of samples that may fit the panel poorly. Failed arrays are rarer; a wrong tissue affects nearly all."""
+
+MOST_CPGS, MOST_FACTORS = 50_000, 100
+"""Limits on the work. With 50,000 CpGs, the error of the factors' slopes adds under 1% to a standard error."""

@@ -1,0 +1,25 @@
+"""Faults of the study itself, which no correction mends: repeated people, wrong labels and confounded batches."""
+
+from dataclasses import replace
+
+from cytowas.association.study import Study
+from cytowas.association.study_checks.batches import warn_of_confounded_batches
+from cytowas.association.study_checks.labels import warn_of_contradicted_labels
+from cytowas.association.study_checks.repeats import group_repeats
+from cytowas.matrix.sampling import sample_cpgs
+
+# Enough for a few hundred CpGs on the sex chromosomes, and as many that follow common genotypes.
+_CPGS = 20_000
+
+
+def checked(study: Study, can_group: bool) -> Study:
+    """Name each fault. Samples of one person become a group, if the correction ``can_group``.
+
+    A published test, asked for by ``--p-values``, is run as it stands, and the matrix is not read for it.
+    """
+    warn_of_confounded_batches(study.design, study.sheet)
+    if study.p_values != "auto":
+        return replace(study, design=group_repeats(study.design, study.sheet, None, False))
+    betas = sample_cpgs(study.betas, _CPGS).held()
+    warn_of_contradicted_labels(betas, study.design)
+    return replace(study, design=group_repeats(study.design, study.sheet, betas, can_group))
