@@ -60,7 +60,7 @@ def stopped(values, exposure, cpgs, n_cohorts, change, rng):
 
 
 def rows():
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     for name, betas, exposure, n_cohorts in studies():
         exposure = exposure.dropna().astype(float)
         values, row = betas[exposure.index].clip(0.001, 0.999).to_numpy(), {"Study": name, "Cohorts": n_cohorts}

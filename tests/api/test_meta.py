@@ -84,10 +84,12 @@ def test_faults_are_found_between_two_cohorts_and_without_any_signal(three):
 
 def test_chance_imbalance_in_cell_composition_is_no_reversed_sign(three):
     """The noise of every CpG, hits included, follows one factor, as the others' true effects do."""
-    loading = np.where(np.arange(N_CPGS) < N_TRUE, 0.9 * SIGNS, np.random.default_rng(0).normal(0, 0.4, N_CPGS))
+    loading = np.where(np.arange(N_CPGS) < N_TRUE, 0.9 * SIGNS, np.random.default_rng(0).uniform(-0.7, 0.7, N_CPGS))
 
     def with_factor(table, score):
-        return table.assign(effect=table["effect"] + score * loading * table["se"]).drop(columns="p")
+        # Over all the factor's possible scores, each z keeps a variance of 1.
+        effect = np.sqrt(1 - loading**2) * table["effect"] + score * loading * table["se"]
+        return table.assign(effect=effect).drop(columns="p")
 
     cohorts = [with_factor(cohort(seed, strength=0), score) for seed, score in enumerate([5, 5, -2.5])]
     assert "may have its sign reversed" in " ".join(cytowas.meta(cohorts).run.journal.warnings)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from cytowas.errors import InputError, listing
 from cytowas.io.annotation.cpg_ids import look_like_cpgs
-from cytowas.io.text.delimited import MISSING
+from cytowas.io.text.delimited import MISSING, is_number
 
 # Our name for a column, and in order of preference its names elsewhere, in lower case and without punctuation:
 # in limma, minfi, meffil, CpGassoc, PACE's scripts, METAL, GWAMA, metafor, R's own summaries and the EWAS Catalog.
@@ -82,7 +82,7 @@ def find_columns(header: Sequence[str], head: Sequence[Sequence[str]], named: Na
     if not ids and "cpg" not in named:
         if {"chr", "start", "end"} <= found.keys():
             found.pop("cpg", None)  # It names regions.
-        elif header and keys[0] in _ROW_NAMES and not numeric[0] and 0 not in found.values():
+        elif header and keys[0] in _ROW_NAMES and not all(map(is_number, cells[0])) and 0 not in found.values():
             found.setdefault("cpg", 0)
     return found
 

@@ -43,8 +43,9 @@ class Slope(NamedTuple):
     value: float
     se: float
     """If the CpGs' noise is correlated at 0.1."""
-    widest_se: float
-    """If it is perfectly correlated, which bounds the error whatever confounds the study."""
+    strongest: float
+    """The study's mean z in the other's direction at the ten strongest hits. However correlated their noise is, its
+    SD is at most 1."""
     shared: float
     """The same slope at the other CpGs. Confounding that both studies have, like cell composition, shows here."""
     hits: int
@@ -62,10 +63,11 @@ def slope_at_hits(study: Estimate, reference: Estimate, threshold: float) -> Slo
         return Slope(np.nan, np.nan, np.nan, np.nan, 0, np.nan)
     # Ratios of sums, which one huge effect cannot dominate as it would least squares.
     aligned, sizes = z * np.sign(expected), np.abs(expected)
-    widest = 1 / sizes[hits].mean()
-    se = widest * np.sqrt(_HIT_CORRELATION + (1 - _HIT_CORRELATION) / hits.sum())
+    size, least = sizes[hits].mean(), 1 - _CLEAR / strength[hits].mean()
+    se = np.sqrt(_HIT_CORRELATION + (1 - _HIT_CORRELATION) / hits.sum()) / size
+    strongest = aligned[hits][np.argsort(-strength[hits])[:10]].mean()
     shared = aligned[~hits].sum() / max(sizes[~hits].sum(), 1e-300)
-    return Slope(aligned[hits].mean() * widest, se, widest, shared, hits.sum(), 1 - _CLEAR / strength[hits].mean())
+    return Slope(aligned[hits].mean() / size, se, strongest, shared, hits.sum(), least)
 
 
 def _bonferroni(cohorts: Cohorts) -> float:
@@ -131,7 +133,7 @@ def compare_signs(cohorts: Cohorts) -> tuple[Floats, list[Finding]]:
             slope_at_hits(*pair, threshold), slope_at_hits(*pair[::-1], threshold), key=lambda slope: slope.hits
         )
         if slope.value < min(_OPPOSITE, -_CLEAR * slope.se):
-            stops = slope.value < max(-_CLEAR * slope.widest_se, slope.shared - _CLEAR * slope.se)
+            stops = slope.strongest < -_CLEAR or slope.value < slope.shared - _CLEAR * slope.se
             text = (
                 f"The effects of {name} are opposite to those of {others} at the strongest CpGs, so one side "
                 f"{'has' if stops else 'may have'} its sign reversed. Check which group is the baseline; to "
