@@ -1,4 +1,4 @@
-"""Time the robust fit and the mixed model beside R, on simulated data.
+"""Time the robust fit and the mixed model beside R, and with many covariates, on simulated data.
 
 Needs Debian's r-bioc-limma and r-cran-lme4.
 """
@@ -36,3 +36,12 @@ if __name__ == "__main__":
         difference = abs(result.results["t"][-LOOPED_CPGS:] - t).max()
         print_row(f"Mixed model, 20,000 × 200{label}", ours, theirs * len(betas) / LOOPED_CPGS, difference)
         print_row(f"Default `ewas` with `--group`{label}", best_time(partial(run, group="person"), 1)[0])
+
+    print("\n| 10,000 × 720 | Without chips (s) | With 60 chips (s) | Ratio |\n|---|---|---|---|")
+    study = cytowas.simulate_blood(720, n_cpgs=10_000, n_people=360)
+    sheet = study.samples.assign(chip=[f"chip {i % 60}" for i in np.random.default_rng(0).permutation(720)])
+    for correct in ("none", "auto"):
+        for label, options in (("--robust", {"robust": True}), ("--group", {"group": "person"})):
+            run = partial(cytowas.ewas, study.betas, sheet, correct=correct, threads=threads, **options)
+            few, many = (best_time(partial(run, f"~ case + age + sex{more}"), 1)[0] for more in ("", " + chip"))
+            print(f"| `{label} --correct {correct}` | {few:.3g} | {many:.3g} | {many / few:.2f} |", flush=True)

@@ -15,7 +15,7 @@ Select = Literal["auto", "anova", "minfi", "idol"]
 Normalise = Literal["noob", "funnorm", "noob-bmiq", "raw", "illumina", "swan", "illumina-swan", "quantile"]
 Detection = Literal["negative", "poobah"]
 Export = Literal["metal", "catalog", "betas"]
-PValues = Literal["auto", "limma"]
+PValues = Literal["auto", "limma", "ols", "sandwich"]
 Memory: TypeAlias = str | int | None
 """A size such as ``"4G"``, or a number of bytes."""
 Missing: TypeAlias = str | float | Iterable[str | float] | Mapping[str, Any] | None

@@ -13,6 +13,7 @@ from cytowas.association.cell_specific import CellSpecific, cell_specific_effect
 from cytowas.association.corrections import declared
 from cytowas.association.inputs import Inputs, Request
 from cytowas.association.options import AnalysisOptions, EwasOptions
+from cytowas.association.protocol.table_one import table_one
 from cytowas.association.study import Study
 from cytowas.association.study_checks import checked
 from cytowas.errors import InputError
@@ -41,6 +42,8 @@ class EwasResult(Result):
 
         Then come the 95% interval ``ci_low`` to ``ci_high``, its ``df``, ``p_raised`` where protection against
         outliers raised ``p``, and with latent factors ``p_strict`` and ``fdr_strict``, which adjust for them all.
+        Each CpG's beta values are described by ``mean``, ``sd``, ``min`` and ``max``, and for two groups ``n_cases``
+        and ``n_controls``; ``bonferroni`` is the adjusted p. The model of an outcome adds each fit's ``status``.
         ``chr``, ``pos`` and ``gene`` follow when they are known. A joint test has ``f`` and each
         coefficient in place of ``se`` and ``t``, and its ``effect`` is the range of the fitted term.
         """
@@ -48,7 +51,7 @@ class EwasResult(Result):
 
     @property
     def unadjusted(self) -> pd.DataFrame:
-        """The same columns from the model without the correction."""
+        """The estimates and tests of the model without the correction."""
         return self._analysis.unadjusted.table
 
     @property
@@ -115,6 +118,16 @@ class EwasResult(Result):
         return self._within and self._within.types
 
     @property
+    def table_one(self) -> pd.DataFrame:
+        """The model's variables and the fractions, described in all samples and in those analysed."""
+        return table_one(self._study.selection.everyone, self.fractions, self._analysis.adjusted.design)
+
+    @property
+    def trimmed(self) -> pd.DataFrame | None:
+        """With ``trim``, each sample's count of values that were ``missing`` and that were ``trimmed``."""
+        return self._analysis.trimmed
+
+    @property
     def methods(self) -> str:
         """A methods paragraph for exactly what ran."""
         return " ".join(map(str, self._analysis.methods))
@@ -154,6 +167,8 @@ class EwasResult(Result):
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {
             "results.csv": self.results,
+            "table_one.csv": self.table_one,
+            "trimmed.csv": self.trimmed,
             "covariates.csv": self.covariates,
             "factors.csv": self.factors,
             "fractions.csv": self.fractions,
@@ -168,9 +183,12 @@ class EwasResult(Result):
         adjusted = self._analysis.adjusted
         return {
             "tested": adjusted.design.tested,
+            "regression": "linear" if (outcome := adjusted.design.outcome) is None else outcome.kind,
+            "methylation_as": "outcome" if outcome is None else "predictor",
             "samples": len(adjusted.design.samples),
             "cpgs": adjusted.n_tested,
             "hits": adjusted.n_hits,
+            "bonferroni_hits": adjusted.n_bonferroni_hits,
             **({} if adjusted.n_strict_hits is None else {"strict_hits": adjusted.n_strict_hits}),
             "lambda": round(self.inflation, 4),
             "null_lambda": round(self.empirical_null.inflation, 4),
@@ -198,7 +216,9 @@ def ewas(options: EwasOptions) -> EwasResult:
     samples
         The sample sheet, joined to ``betas`` by ID; by default the one that came with the values.
     model
-        A formula in the sheet's columns, such as ``"~ case + age + C(plate)"``. Required.
+        A formula in the sheet's columns, such as ``"~ case + age + C(plate)"``. Required. Methylation is the
+        predictor in ``"case ~ methylation + age"``, which is logistic for two values and linear for a number, and in
+        Cox's ``"Surv(time, event) ~ methylation + age"``.
     test
         What to test; by default the formula's first term. A term with several coefficients, or a list
         of terms, gets a joint F-test. A contrast reads ``"smoking[current] - smoking[ex]"``.
@@ -212,6 +232,12 @@ def ewas(options: EwasOptions) -> EwasResult:
         Down-weight outliers by Huber's regression.
     winsorise
         Clip this share of each CpG's values on either side first.
+    trim
+        Treat as missing the values that lie this many interquartile ranges beyond their CpG's quartiles, such as 3.
+    cpgs, exclude
+        The CpGs to test, and those not to: their IDs, or a file of them. Corrections still learn from all.
+    autosomes
+        Test only the CpGs on chromosomes 1 to 22, which needs an annotation.
     cell_specific
         Also estimate the effect within each cell type, as CellDMC does.
     correct
@@ -244,7 +270,7 @@ def ewas(options: EwasOptions) -> EwasResult:
         What is tested: ``"beta"``, on which cells mix linearly, or ``"m"``.
     p_values
         ``"auto"`` keeps its level under outliers and skewed or rare exposures; ``"limma"`` is the plain
-        moderated t-test.
+        moderated t-test, ``"ols"`` the ordinary t-test or Wald's, and ``"sandwich"`` has HC0 errors.
     export
         What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted).
     seed

@@ -9,13 +9,15 @@ import pandas as pd
 from cytowas import journal
 from cytowas.association.corrections import apply_correction
 from cytowas.association.description import describe_findings, describe_model
+from cytowas.association.protocol.columns import bonferroni, count_trimmed, descriptive_columns
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
 from cytowas.inference.empirical_null import EmpiricalNull, fit_empirical_null
-from cytowas.inference.linear import LinearFit, fit_linear, ordinary_tests
+from cytowas.inference.linear import LinearFit, ordinary_tests
+from cytowas.inference.outcomes import PredictedByCovariatesError
 from cytowas.inference.robust import winsorised
-from cytowas.inference.testing import fit_design, run_tests
+from cytowas.inference.testing import fit_design, pools_cpgs, run_tests
 from cytowas.io.annotation.positions import annotate
 from cytowas.io.annotation.sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
@@ -61,6 +63,10 @@ class Association:
         return int((self.table["fdr"] < FDR).sum())
 
     @property
+    def n_bonferroni_hits(self) -> int:
+        return int((self.table["bonferroni"] < FDR).sum())
+
+    @property
     def n_strict_hits(self) -> int | None:
         return int((self.table["fdr_strict"] < FDR).sum()) if "fdr_strict" in self.table else None
 
@@ -75,6 +81,8 @@ class Analysis:
     fraction_links: pd.DataFrame | None
     """Per cell type: the exposure's ``effect`` on its fraction under the user's model, ``se`` and ``p``."""
     methods: tuple[Statement, ...]
+    trimmed: pd.DataFrame | None = None
+    """With trimming, each sample's count of values that were ``missing`` and that were ``trimmed``."""
 
 
 def analyse(study: Study, correct: Correct) -> Analysis:
@@ -82,15 +90,18 @@ def analyse(study: Study, correct: Correct) -> Analysis:
     adjustment = apply_correction(correct, study)
     journal.note(adjustment.summary)
     adjusted = associate_adjusted(study, adjustment)
-    table = adjusted.table.assign(**_strict_columns(study, adjustment, adjusted))
+    table, trimmed = adjusted.table.assign(**_strict_columns(study, adjustment, adjusted)), None
+    if study.trim:
+        given = on_scale(study.of_tested_cpgs().matrix, study.scale)
+        table["n_trimmed"], trimmed = count_trimmed(given, study.trim, adjusted.design.samples)
     adjusted = replace(adjusted, table=annotate(table, annotation_of(study.matrix)))
     unchanged = adjusted.design is study.design and adjustment.tests is None
     unadjusted = adjusted if unchanged else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
     links = None if fractions is None else _fraction_links(fractions, study.design)
     methods = describe_model(study, adjustment, adjusted.design, adjusted.n_tested)
-    findings = describe_findings(FDR, adjusted.n_hits, adjusted.inflation)
-    return Analysis(adjusted, unadjusted, adjustment, links, (*methods, findings))
+    findings = describe_findings(FDR, adjusted.n_hits, adjusted.n_bonferroni_hits, adjusted.inflation)
+    return Analysis(adjusted, unadjusted, adjustment, links, (*methods, findings), trimmed)
 
 
 def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
@@ -98,27 +109,45 @@ def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
     design = study.design.adjusted_for(adjustment.covariates)
     if (tests := adjustment.tests) is None:
         return associate(study, design, adjustment.covariates.slope_covariance, record=True)
-    _record(study, design, fit_linear(study.outcome, design))
+    fit = fit_design(study.beta_outcome, design, describe=True)[1]
+    _record(study, design, fit)
     slope = 1.0 if study.scale == "beta" else study.beta_outcome.stack(_beta_per_m)
-    return Association(tests.table(study.matrix.cpgs, delta_beta=tests.effect * slope), design)
+    table = tests.table(study.matrix.cpgs, delta_beta=tests.effect * slope).assign(**descriptive_columns(fit, design))
+    return _filtered(study, table, design)
 
 
 def associate(
     study: Study, design: Design, slope_covariance: Floats | None = None, record: bool = False
 ) -> Association:
-    """Test the design's last columns at every CpG. ``record`` notes what was missing, clipped or untestable."""
-    fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust, slope_covariance=slope_covariance)
+    """Test the design's last columns at every CpG that the filters leave.
+
+    ``record`` notes what was missing, clipped or untestable, and adds each CpG's descriptive columns.
+    """
+    study, betas_tested = _to_fit(study, design), study.scale == "beta"
+    fitted, fit = fit_design(
+        study.outcome, design, study.p_values, study.robust, "Fitting", slope_covariance, record and betas_tested
+    )
     if record:
         _record(study, design, fit)
     tests = run_tests(fitted, design, fit, study.p_values, study.seed)
     on_betas = fit
-    if study.scale != "beta":
-        on_betas = fit_design(study.beta_outcome, design, study.p_values, study.robust)[1]
-    table = tests.table(study.matrix.cpgs, delta_beta=on_betas.effect)
+    if not betas_tested:
+        on_betas = fit_design(study.beta_outcome, design, study.p_values, study.robust, describe=record)[1]
+    table = tests.table(study.matrix.cpgs, delta_beta=on_betas.effect).assign(**descriptive_columns(on_betas, design))
     if design.n_tested > 1:
         table["f"] = tests.f
         table[[f"effect:{name}" for name in design.columns.columns[-design.n_tested :]]] = fit.coefficients
-    return Association(table, design)
+    return _filtered(study, table, design)
+
+
+def _filtered(study: Study, table: pd.DataFrame, design: Design) -> Association:
+    table = study.selection.among_tested(table)
+    return Association(table.assign(bonferroni=bonferroni(table["p"])), design)
+
+
+def _to_fit(study: Study, design: Design) -> Study:
+    """Filters must change no p-value, so the CpGs that they leave out are still fitted if tests draw on them."""
+    return study if pools_cpgs(design, study.p_values) else study.of_tested_cpgs()
 
 
 def _strict_columns(study: Study, adjustment: Adjustment, adjusted: Association) -> dict[str, Floats]:
@@ -128,11 +157,20 @@ def _strict_columns(study: Study, adjustment: Adjustment, adjusted: Association)
     p = adjusted.table["p"].to_numpy()
     every = strict.in_place_of_factors(adjustment.covariates)
     if every.values.shape[1] > adjustment.covariates.values.shape[1]:
-        design = study.design.adjusted_for(every)
-        fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust, "Fitting", every.slope_covariance)
-        p = run_tests(fitted, design, fit, study.p_values, study.seed).p
+        p = _p_values(study, study.design.adjusted_for(every), every.slope_covariance)
     p = genomic_control(p, strict.null_variance, study.design.n_tested)
     return {"p_strict": p, "fdr_strict": benjamini_hochberg(p)}
+
+
+def _p_values(study: Study, design: Design, slope_covariance: Floats | None) -> Floats:
+    study = _to_fit(study, design)
+    fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust, "Fitting", slope_covariance)
+    try:
+        p = run_tests(fitted, design, fit, study.p_values, study.seed).p
+    except PredictedByCovariatesError:
+        journal.warn("All the latent factors together predict the outcome perfectly, so p_strict is left empty.")
+        p = np.full(len(fit.n), np.nan)
+    return p if study.selection.rows is None else p[study.selection.rows]
 
 
 def _beta_per_m(betas: Floats) -> Floats:
@@ -141,6 +179,7 @@ def _beta_per_m(betas: Floats) -> Floats:
 
 
 def _fraction_links(fractions: pd.DataFrame, design: Design) -> pd.DataFrame | None:
+    design = replace(design, outcome=None)
     fit = fit_design(BlockMatrix(fractions.columns, fractions.index, fractions.to_numpy().T), design, label="")[1]
     if not (np.isfinite(fit.effect) & (fit.variance > 0)).any():
         return None

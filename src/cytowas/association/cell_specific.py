@@ -71,10 +71,11 @@ def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) 
             error = np.pad(slope_covariance * units**2, (0, len(estimable) - 1))
         fitted, fit = fit_design(study.outcome, single, study.p_values, study.robust, f"Fitting within {name}", error)
         # CellDMC does not moderate its variances.
-        tests = ordinary_tests(fit) if study.p_values == "limma" else run_tests(fitted, single, fit, "auto", study.seed)
+        tests = ordinary_tests(fit) if study.p_values != "auto" else run_tests(fitted, single, fit, "auto", study.seed)
         tables[name] = tests.table(study.matrix.cpgs)
         tables[name].insert(0, "cell_type", name)
 
+    tables = {name: study.selection.among_tested(table) for name, table in tables.items()}
     n_tested = max(table["p"].count() for table in tables.values())
     reach = special.ndtri(_POWER) - special.ndtri(0.025 / n_tested)
     types = pd.DataFrame({"mean_fraction": fractions.mean(), "too_rare": ~fractions.columns.isin(estimable)})

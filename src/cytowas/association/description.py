@@ -1,6 +1,7 @@
 """The methods paragraph of an association study."""
 
 from cytowas import __version__
+from cytowas.association.protocol.statements import describe_prediction, describe_sandwich
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
@@ -40,12 +41,22 @@ def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs:
     linear = adjustment.tests is None
     by = " by least squares" if linear and not study.robust and design.groups is None else ""
     test = design.tested_in_words + f" by an F-test of {design.n_tested} coefficients" * (design.n_tested > 1)
+    if design.outcome is not None:
+        by, test = "", "methylation"
     statements = [
         Statement(
             f"{outcome} at {n_cpgs:,} CpGs in {len(design.samples):,} samples were analysed with cytowas "
             f"{__version__}{by}, using the model {study.design.formula} and testing {test}"
         )
     ]
+    statements += study.selection.statements
+    if dropped := len(study.design.samples) - len(design.samples):
+        statements.append(
+            Statement(f"For lack of cell fractions, the model also left out {counted(dropped, 'sample')}")
+        )
+    if study.trim:
+        text = f"At each CpG, values more than {study.trim:g} interquartile ranges beyond the quartiles were removed"
+        statements.append(Statement(text))
     if study.winsorise:
         statements.append(
             Statement(f"Each CpG was winsorised at its {100 * study.winsorise:g}% most extreme values on either side")
@@ -53,14 +64,18 @@ def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs:
     statements += adjustment.methods
     if study.robust:
         statements.append(Statement("Outliers were down-weighted by robust regression", (_HUBER,)))
-    if design.groups is not None:
+    if design.outcome is not None:
+        statements += describe_prediction(design.outcome, design, study.p_values, _SKOVGAARD)
+    elif linear and study.p_values == "sandwich":
+        statements.append(describe_sandwich(design))
+    elif design.groups is not None:
         text = (
             f"Each CpG had a random intercept for {design.groups.name} "
             f"({design.groups[design.samples].nunique():,} groups), "
             "fitted by restricted maximum likelihood with approximate degrees of freedom"
         )
         statements.append(Statement(text, (_SATTERTHWAITE,)))
-    elif linear:
+    elif linear and study.p_values != "ols":
         statements.append(Statement("Residual variances were moderated by empirical Bayes", (_SMYTH,)))
     if study.p_values == "auto":
         if adjustment.covariates.slope_covariance is not None:
@@ -69,14 +84,15 @@ def describe_model(study: Study, adjustment: Adjustment, design: Design, n_cpgs:
             "To protect against outliers, p-values below 0.05 were raised where both a permutation test, by a "
             "saddlepoint approximation, and a test with jackknife standard errors gave larger ones"
         )
-        statements.append(Statement(text, (_SKOVGAARD, _MACKINNON)))
+        if design.outcome is None or design.outcome.kind == "linear":
+            statements.append(Statement(text, (_SKOVGAARD, _MACKINNON)))
     return statements
 
 
-def describe_findings(fdr: float, n_hits: int, inflation: float) -> Statement:
+def describe_findings(fdr: float, n_hits: int, n_bonferroni: int, inflation: float) -> Statement:
     """What was found."""
     text = (
-        f"At a false discovery rate of {fdr}, {counted(n_hits, 'CpG')} reached significance, with genomic inflation "
-        f"λ = {inflation:.2f}"
+        f"At a false discovery rate of {fdr}, {counted(n_hits, 'CpG')} reached significance ({n_bonferroni:,} at a "
+        f"Bonferroni level of {fdr}), with genomic inflation λ = {inflation:.2f}"
     )
     return Statement(text, (_BENJAMINI,))

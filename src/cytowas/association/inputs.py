@@ -15,11 +15,13 @@ from cytowas.association.corrections import declared
 from cytowas.association.memory import require_room
 from cytowas.association.option_checks import check_options
 from cytowas.association.options import AnalysisOptions, DataOptions, FitOptions, StudyOptions, Subset
+from cytowas.association.protocol.exclusions import selection_of
+from cytowas.association.protocol.filters import CpgFilter
 from cytowas.association.study import Study
 from cytowas.deconvolution.accuracy import read_truth
 from cytowas.deconvolution.catalogue import load_panel
-from cytowas.design.formula import build_design
 from cytowas.design.model_matrix import Design
+from cytowas.design.outcome import build_model
 from cytowas.design.subset import select_samples
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, describe
@@ -105,6 +107,7 @@ class Request:
     fractions_first: bool
     purified: Purified | None
     controls: pd.Index | None
+    cpgs: CpgFilter
 
     @classmethod
     def parse(cls, options: StudyOptions, corrections: Sequence[Correct]) -> Self:
@@ -121,17 +124,20 @@ class Request:
         with journal.counts_under("sorted"):
             purified = None if options.sorted is None else read_purified(options.sorted)
         names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
-        return cls(replace(options, panel=panel), corrections, fractions_first, purified, names)
+        single = options if isinstance(options, AnalysisOptions) else AnalysisOptions()
+        cpgs = CpgFilter.read(single.cpgs, single.exclude, single.autosomes)
+        return cls(replace(options, panel=panel), corrections, fractions_first, purified, names, cpgs)
 
     def study(self, inputs: Inputs) -> Study:
         """Build the model on the inputs, without a pass over the matrix."""
         options, matrix = self.options, inputs.matrix
         test = options.test if options.test is None or isinstance(options.test, str) else ", ".join(options.test)
         sheet = inputs.rows_in(options.subset)
-        design = build_design(options.model, sheet, test, baseline=options.baseline, group=options.group)
+        design = build_model(options.model, sheet, test, baseline=options.baseline, group=options.group)
         self._check_design(design, len(matrix.cpgs))
         jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
-        journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
+        if design.outcome is None:
+            journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
         with journal.counts_under("fractions"):
             fractions = None if options.fractions is None else _read_fractions(options.fractions, matrix.samples)
         as_given: dict[str, Any] = {field.name: getattr(options, field.name) for field in fields(FitOptions)}
@@ -140,6 +146,7 @@ class Request:
             design,
             **as_given,
             sheet=sheet.loc[design.samples],
+            selection=selection_of(options, self.cpgs, matrix, inputs.sheet, sheet.index, design),
             purified=self.purified,
             controls=self.controls,
             fractions=None if fractions is None else fractions.reindex(design.samples),

@@ -6,6 +6,7 @@ from typing import get_args
 from cytowas.association.corrections import NAMES, declared
 from cytowas.association.declaration import FRACTION_OPTIONS, Option
 from cytowas.association.options import AnalysisOptions, StudyOptions
+from cytowas.design.outcome import predicts_outcome
 from cytowas.errors import InputError, listing
 from cytowas.options import Correct, is_auto
 
@@ -32,8 +33,25 @@ def check_options(options: StudyOptions, corrections: Collection[Correct]) -> bo
             raise InputError(f"With {_flag(rivals[0][0])}, {_flag(option)} has no effect. Give one of them.")
     for name, value in options.setting_values.items():
         _check_setting(name, value, given, corrections)
+    _check_tests(options, corrections)
     own = [declared(name) for name in corrections]
     return single and own[0].beside_fractions and bool(set(given) & set(FRACTION_OPTIONS) - set(own[0].options))
+
+
+def _check_tests(options: StudyOptions, corrections: Collection[Correct]) -> None:
+    """The corrections that test the CpGs themselves are those that take no ``--robust``."""
+    linear = [name for name in NAMES if "robust" in declared(name).options]
+    if options.p_values in ("ols", "sandwich"):
+        _users(f"--p-values {options.p_values}", linear, corrections)
+    if not predicts_outcome(options.model):
+        return
+    if not isinstance(options, AnalysisOptions):
+        raise InputError('Corrections are compared with methylation as the outcome. Write the model as "~ case + age".')
+    _users("Methylation as the predictor", linear, corrections)
+    if options.robust:
+        raise InputError("--robust is for methylation as the outcome. For outliers in a predictor, use --trim 3.")
+    if options.cell_specific:
+        raise InputError('--cell-specific needs methylation as the outcome. Write the model as "~ case + age".')
 
 
 def _is_given(value: object) -> bool:

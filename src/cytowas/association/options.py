@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 Subset: TypeAlias = str | Collection[bool] | Collection[str]
 """A condition on the sheet's columns, a boolean mask, or sample IDs."""
 _MOST_WINSORISED = 0.25
+# Closer fences would cut into a normal distribution: this one already removes 4% of it.
+_LEAST_TRIM = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,7 @@ class FitOptions:
 
     robust: bool = False
     winsorise: float = 0.0
+    trim: float | None = None
     panel: "PanelSource" = defaults.PANEL
     method: Method = defaults.ESTIMATOR
     factors: int | None = None
@@ -66,6 +69,11 @@ class FitOptions:
         if not 0 <= self.winsorise <= _MOST_WINSORISED:
             raise InputError(
                 f"winsorise is {self.winsorise}; give the share to clip on each side, from 0 to {_MOST_WINSORISED}."
+            )
+        if self.trim is not None and not (self.trim >= _LEAST_TRIM and self.trim is not True):
+            raise InputError(
+                f"trim is {self.trim}; give the interquartile ranges to keep beyond each quartile, at least "
+                f"{_LEAST_TRIM:g} and usually 3. To clip a share of the values, use --winsorise."
             )
 
     @property
@@ -95,6 +103,9 @@ class AnalysisOptions(StudyOptions):
 
     correct: Name = "auto"
     cell_specific: bool = False
+    cpgs: "Source | Collection[str] | None" = None
+    exclude: "Source | Collection[str] | None" = None
+    autosomes: bool = False
     export: str | Sequence[Export] = ""
     min_group: int = field(default=5, init=False)
 

@@ -1,16 +1,18 @@
 """What a correction is given, and what it returns."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
+from typing import Self
 
 import pandas as pd
 
 from cytowas.association.options import FitOptions
+from cytowas.association.protocol import Selection
 from cytowas.association.published_factors.variation import Variation
 from cytowas.deconvolution.composition import Composition
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.inference.estimates import Tests
-from cytowas.inference.robust import winsorised
+from cytowas.inference.robust import trimmed, winsorised
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
@@ -27,6 +29,7 @@ class Study(FitOptions):
     _: KW_ONLY
     sheet: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Every column of the sample sheet, in the model or not."""
+    selection: Selection = field(default_factory=Selection)
     purified: Purified | None = None
     controls: pd.Index | None = None
     """The base names of RUV's control CpGs."""
@@ -43,12 +46,19 @@ class Study(FitOptions):
     def outcome(self) -> BlockMatrix:
         """The values on the scale that is tested."""
         values = on_scale(self.matrix, self.scale)
+        values = values.transform(partial(trimmed, ranges=self.trim)) if self.trim else values
         return values.transform(partial(winsorised, share=self.winsorise)) if self.winsorise else values
 
     @cached_property
     def beta_outcome(self) -> BlockMatrix:
-        """The outcome as beta values: winsorised if it is, and otherwise as they were given."""
-        return on_scale(self.outcome, "beta") if self.winsorise else self.betas
+        """The outcome as beta values: trimmed or winsorised if it is, and otherwise as they were given."""
+        return on_scale(self.outcome, "beta") if self.winsorise or self.trim else self.betas
+
+    def of_tested_cpgs(self) -> Self:
+        """The study without the CpGs that its filters leave out."""
+        if (rows := self.selection.rows) is None:
+            return self
+        return replace(self, matrix=self.matrix.select_rows(rows), selection=replace(self.selection, rows=None))
 
     @cached_property
     def variation(self) -> Variation:

@@ -13,7 +13,9 @@ from cytowas.cli import shared
 from cytowas.cli.terminal import say
 
 Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet, unless BETAS carries one.")]
-Model = Annotated[str, typer.Option(metavar="FORMULA", help='The model, as in "~ case + age + C(plate)".')]
+Model = Annotated[
+    str, typer.Option(metavar="FORMULA", help='The model, as in "~ case + age" or "case ~ methylation + age".')
+]
 FLAGS = {
     "samples": Samples,
     "test": Annotated[
@@ -32,6 +34,12 @@ FLAGS = {
     ],
     "robust": Annotated[bool, typer.Option("--robust", help="Down-weight outliers by Huber's regression.")],
     "winsorise": Annotated[float, typer.Option(metavar="SHARE", help="Clip this share of each CpG on either side.")],
+    "trim": Annotated[
+        float | None, typer.Option(metavar="IQRS", help="Drop values this many interquartile ranges past a quartile.")
+    ],
+    "cpgs": Annotated[Path | None, typer.Option(metavar="FILE", help="Test only these CpGs.")],
+    "exclude": Annotated[Path | None, typer.Option(metavar="FILE", help="Do not test these CpGs.")],
+    "autosomes": Annotated[bool, typer.Option("--autosomes", help="Test only CpGs on chromosomes 1 to 22.")],
     "cell_specific": Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects in each cell type.")],
     "correct": Annotated[corrections.Name, typer.Option(help="The correction for cell composition.")],
     "panel": shared.Panel,
@@ -49,7 +57,7 @@ FLAGS = {
     "values": shared.Values,
     "scale": Annotated[options.Scale, typer.Option(help="The scale that is tested.")],
     "p_values": Annotated[
-        options.PValues, typer.Option(help="auto withstands outliers; limma is the moderated t-test.")
+        options.PValues, typer.Option(help="auto withstands outliers; limma is moderated, ols plain and sandwich HC0.")
     ],
     "export": Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog or betas (adjusted).")],
     "seed": shared.Seed,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,18 @@ class Covariates:
 
 
 @dataclass(frozen=True, eq=False)
+class Outcome:
+    """What is regressed on each CpG when methylation is the predictor. The series are indexed by sample."""
+
+    kind: Literal["linear", "logistic", "conditional logistic", "Cox"]
+    values: pd.Series
+    """The number, or 1 for a case or an event and 0 otherwise. Its name says which."""
+    time: pd.Series | None = None
+    strata: pd.Series | None = None
+    """Whole numbers."""
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """A model matrix, samples × columns: the intercept first, and the ``n_tested`` tested columns last.
 
@@ -43,6 +55,8 @@ class Design:
     """Each sample's group, for a random intercept."""
     variable: pd.Series | None = None
     """The sample sheet's column behind the test, for plots."""
+    outcome: Outcome | None = None
+    """If methylation is the predictor, what it predicts. The last column then stands for that outcome."""
     interaction: Interaction | None = None
 
     @property

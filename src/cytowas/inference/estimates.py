@@ -23,6 +23,7 @@ class Tests:
 
     ``se`` estimates the sampling error of ``effect``, and ``t`` and the interval follow from those two alone.
     ``p`` is the tail of ``t``, or of ``f`` in a joint test, except where it is marked as ``raised``.
+    Logistic and Cox models by default have a more accurate ``p`` throughout, and mark it where it is small but higher.
     """
 
     effect: Floats
@@ -33,6 +34,8 @@ class Tests:
     p: Floats
     raised: Flags
     f: Floats | None = None
+    status: pd.Categorical | None = None
+    """For the model of an outcome, what became of each fit."""
 
     @property
     def t(self) -> Floats:
@@ -49,7 +52,13 @@ class Tests:
         """The columns that every results table has, with ``others`` after ``n``."""
         margin = self.se * _t_quantile(self.df, (1 + CONFIDENCE) / 2)
         first = {"effect": self.effect, "se": self.se, "t": self.t, "p": self.p, "fdr": benjamini_hochberg(self.p)}
-        last = {"ci_low": self.effect - margin, "ci_high": self.effect + margin, "df": self.df, "p_raised": self.raised}
+        last: dict[str, Any] = {
+            "ci_low": self.effect - margin,
+            "ci_high": self.effect + margin,
+            "df": self.df,
+            "p_raised": self.raised,
+        }
+        last |= {} if self.status is None else {"status": self.status}
         return pd.DataFrame({**first, "n": self.n, **others, **last}, cpgs, copy=False)
 
 

@@ -37,6 +37,8 @@ class LinearFit:
     n: Integers
     covariate_variance: Floats
     """What the uncertainty of estimated covariates adds to the variance of the last coefficient."""
+    described: Floats | None = None
+    """(cpgs, any): what ``describe`` returned, if it was given."""
 
 
 def fit_linear(
@@ -45,10 +47,12 @@ def fit_linear(
     label: str = "Fitting",
     fitter: Fitter = fit_rows,
     slope_covariance: Floats | None = None,
+    describe: Callable[[Floats], Floats] | None = None,
 ) -> LinearFit:
     """Fit the design to every CpG, each on the samples that it has.
 
     ``slope_covariance`` is that of :class:`~cytowas.design.model_matrix.Covariates`, for the last covariates.
+    ``describe`` is also applied to each block, which saves it a pass of its own.
     """
     basis, tested = design.basis, slice(-design.n_tested, None)
     error = None if slope_covariance is None else _covariance_of_shift(design, slope_covariance)
@@ -74,6 +78,7 @@ def fit_linear(
             fits.df,
             fits.n,
             added,
+            *([] if describe is None else [describe(block)]),
         )
 
     return LinearFit(*matrix.select_samples(design.samples).stack(fit, label=label))

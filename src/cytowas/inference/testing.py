@@ -1,11 +1,17 @@
 """Chooses the fit and the test that a design and the options call for."""
 
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from cytowas.design.model_matrix import Design
+from cytowas.inference.descriptives import cases_in, describe_rows
 from cytowas.inference.estimates import Tests
 from cytowas.inference.linear import Fitter, LinearFit, fit_linear, moderated_tests, ordinary_tests
+from cytowas.inference.outcomes.testing import outcome_tests
 from cytowas.inference.robust import fit_robust_rows, pseudo_observations
+from cytowas.inference.sandwich import fit_sandwich_rows
 from cytowas.inference.tails import protected_tests
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats
@@ -21,28 +27,49 @@ def fit_design(
     robust: bool = False,
     label: str = "Fitting",
     slope_covariance: Floats | None = None,
+    describe: bool = False,
 ) -> tuple[BlockMatrix, LinearFit]:
     """Fit by least squares, robustly, or with the design's random intercept.
 
     Also returns the values that were fitted. limma's robust fit understates its errors and knows no
     groups, so it serves only where limma's own results are asked for; otherwise outliers are pulled
     in first. Only the default p-values allow for the ``slope_covariance`` of estimated covariates.
+    The fit for an outcome is least squares, and only prepares its tests. With ``describe``, the fit is ``described``
+    by :func:`~cytowas.inference.descriptives.describe_rows`.
     """
-    matrix, groups = matrix.select_samples(design.samples), design.grouping
-    fitter: Fitter = (
-        fit_rows
-        if groups is None
-        else partial(fit_grouped_rows, groups=groups, n_tested=design.n_tested, as_lme4=p_values == "limma")
-    )
-    if robust and p_values == "limma" and groups is None:
+    given = matrix = matrix.select_samples(design.samples)
+    groups, n_tested = design.grouping, design.n_tested
+    fitter: Fitter = fit_rows
+    if design.outcome is None and p_values == "sandwich":
+        fitter = partial(fit_sandwich_rows, n_tested=n_tested, robust=robust, groups=groups)
+    elif robust and p_values == "limma" and groups is None:
         fitter = fit_robust_rows
-    elif robust:
-        matrix = matrix.transform(partial(pseudo_observations, basis=design.basis))
-    return matrix, fit_linear(matrix, design, label, fitter, slope_covariance if p_values == "auto" else None)
+    elif design.outcome is None:
+        matrix = matrix.transform(partial(pseudo_observations, basis=design.basis)) if robust else matrix
+        if groups is not None:
+            fitter = partial(fit_grouped_rows, groups=groups, n_tested=n_tested, as_lme4=p_values != "auto")
+    summary = partial(describe_rows, cases=cases_in(design)) if describe else None
+    error = slope_covariance if p_values == "auto" else None
+    fit = fit_linear(matrix, design, label, fitter, error, summary if matrix is given else None)
+    if summary is not None and matrix is not given:
+        fit = replace(fit, described=given.stack(summary))
+    if robust and p_values == "sandwich" and groups is None and n_tested == 1:
+        # R gives Huber's fit no degrees of freedom, and so a z-test.
+        fit = replace(fit, df=np.full(len(fit.df), np.inf))
+    return matrix, fit
 
 
 def run_tests(fitted: BlockMatrix, design: Design, fit: LinearFit, p_values: PValues, seed: int) -> Tests:
     """Test what :func:`fit_design` returned. The mixed model's variances are not moderated."""
+    if design.outcome is not None:
+        return outcome_tests(fitted, design, design.outcome, fit, p_values, seed)
     if p_values == "auto":
         return protected_tests(fitted, design, fit, seed)
-    return moderated_tests(fit) if design.groups is None else ordinary_tests(fit)
+    return moderated_tests(fit) if p_values == "limma" and design.groups is None else ordinary_tests(fit)
+
+
+def pools_cpgs(design: Design, p_values: PValues) -> bool:
+    """Whether a CpG's test may depend on the others, through moderated variances or a pooled null distribution."""
+    if design.outcome is not None:
+        return design.outcome.kind == "linear" and p_values == "auto"
+    return p_values in ("auto", "limma")

@@ -56,14 +56,15 @@ class AbsorbedCovariates:
         Also returns their coordinates (rows, vectors, eigenvectors) on the eigenvectors that were computed.
         """
         (n_rows, size, _), computed = between.shape, self._to_eigenvectors.shape[1]
-        products, inside = np.empty((n_rows, self.n_strata, size, size)), []
+        # In memory the strata come last, as every loop runs along them.
+        products, inside = np.empty((n_rows, size, size, self.n_strata)).transpose(0, 3, 1, 2), []
         for stratum, (members, span) in enumerate(zip(self._members, self._spans, strict=True), start=computed):
             whole = between.take(members, axis=2)
             inside.append(part := (whole.reshape(-1, len(members)) @ span).reshape(n_rows, size, -1))
             products[:, stratum] = whole @ whole.mT - part @ part.mT
         coordinates = np.concatenate(inside, axis=2).reshape(n_rows * size, -1) @ self._to_eigenvectors
         coordinates = coordinates.reshape(n_rows, size, computed)
-        np.einsum("ris,rjs->rsij", coordinates, coordinates, out=products[:, :computed])
+        np.multiply(coordinates[:, :, None], coordinates[:, None], out=products[:, :computed].transpose(0, 2, 3, 1))
         products[:, -1] = totals - coordinates @ coordinates.mT - products[:, computed:-1].sum(axis=1)
         return Strata(self._eigenvalues, self._dimensions[None], products, df), coordinates
 

@@ -1,5 +1,7 @@
 """Weighted least squares by conjugate gradients, for many terms and weights that are mostly 1."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numba import njit
 
@@ -7,15 +9,28 @@ from cytowas.numerics import Floats
 
 # The solves are the steps of an iteration that corrects their errors, and that ends with steps of 1e-4.
 _TOLERANCE = 1e-5
+# The compiled loops take this many single-precision terms at a time, and any remainder far more slowly.
+_VECTOR = 32
+
+
+def downweighted_solver(basis: Floats) -> Callable[[Floats, Floats], Floats]:
+    """A function from weights (rows, samples) and moments (rows, terms) to the solutions of QᵀWQ x = moments.
+
+    Q is the orthonormal ``basis`` (samples, terms), and the weights are from 0 to 1. The matrix is then the identity
+    less a term for each down-weighted sample, so a few products with those samples suffice.
+    """
+    padding = (0, 0), (0, -basis.shape[1] % _VECTOR)
+    padded = np.pad(basis.astype(np.float32, order="C"), padding)
+
+    def solve(weights: Floats, moments: Floats) -> Floats:
+        _solve_in_place(padded, np.ascontiguousarray(weights), solutions := np.pad(moments, padding))
+        return solutions[:, : basis.shape[1]]
+
+    return solve
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
-def solve_downweighted(basis: Floats, weights: Floats, moments: Floats) -> None:
-    """Overwrite each row of ``moments`` (rows, terms) with the solution of QᵀWQ x = moments.
-
-    Q is the orthonormal ``basis`` (samples, terms), and W has a row of ``weights`` (rows, samples), from 0 to 1. The
-    matrix is the identity less a term for each down-weighted sample, so a few products with those samples suffice.
-    """
+def _solve_in_place(basis: Floats, weights: Floats, moments: Floats) -> None:
     n_samples, terms = basis.shape
     lowered = np.empty(n_samples + 1, np.uint32)
     rest, direction, product = np.empty(terms, basis.dtype), np.empty(terms, basis.dtype), np.empty(terms, basis.dtype)

@@ -4,6 +4,8 @@
 depends on another row.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +55,10 @@ def solve_each(grams: Floats, moments: Floats) -> Floats:
     return np.linalg.solve(grams + ridge, moments[..., None])[..., 0]
 
 
+def _solve_weighted(design: Floats, weights: Floats, moments: Floats) -> Floats:
+    return solve_each(weighted_grams(design, weights), moments)
+
+
 def robust_scale(residuals: Floats, observed: Flags) -> Floats:
     """Each row's median absolute residual as a normal SD: (responses, 1), never zero."""
     ordered = np.where(observed, np.abs(residuals), np.inf)
@@ -93,19 +99,17 @@ def fit_huber(
     n_rows, terms = len(rows), design.shape[1]
     start = solve_each(observed_grams(design, observed), values @ design) if coordinates is None else coordinates.copy()
     fit = HuberFit(start, np.empty(n_rows), np.empty(rows.shape))
-    single = design.astype(np.float32) if coordinates is not None and terms > _MOST_SOLVED_DIRECTLY else None
+    solve: Callable[[Floats, Floats], Floats] = partial(_solve_weighted, design)
+    if coordinates is not None and terms > _MOST_SOLVED_DIRECTLY:
+        from cytowas.numerics.conjugate import downweighted_solver
+
+        solve = downweighted_solver(design)
     residuals = (values - start @ design.T) * observed
     moving = np.arange(n_rows)
     for _ in range(rounds):
         scale = robust_scale(residuals, observed) * np.broadcast_to(widen, n_rows)[moving, None]
         weights = huber_weights(residuals / scale) * observed
-        step: Floats = (weights * residuals) @ design
-        if single is None:
-            step = solve_each(weighted_grams(design, weights), step)
-        else:
-            from cytowas.numerics.conjugate import solve_downweighted
-
-            solve_downweighted(single, np.ascontiguousarray(weights), step)
+        step = solve(weights, (weights * residuals) @ design)
         fit.coefficients[moving] += step
         fit.scale[moving], fit.weights[moving] = scale[:, 0], weights
         change = step @ design.T * observed
