@@ -39,6 +39,27 @@ def test_the_immune_part_is_recovered(tissue):
     assert 0 < width["Epithelial"] < width.drop("Epithelial").min()
 
 
+def test_the_divided_fractions_are_accurate_and_their_intervals_hold(tissue):
+    betas, broad, truth = tissue
+    result = cytowas.deconvolve(betas, panel=broad, within={"Immune": "blood6-450k"})
+    # With the epithelium left in as noise, the errors are 0.02 to 0.06.
+    assert np.sqrt(np.square(result.fractions - truth).mean()).max() < 0.02
+    intervals = result.intervals.assign(true=truth.to_numpy().ravel()).query("cell_type != 'Epithelial'")
+    assert intervals["true"].between(intervals["lower"], intervals["upper"]).mean() >= 0.9
+    assert (intervals["upper"] - intervals["lower"]).mean() < 0.11
+
+
+def test_dividing_keeps_samples_apart_with_missing_values(tissue):
+    betas, broad, _ = tissue
+    betas = betas.iloc[:, :4].mask(np.random.default_rng(0).random((len(betas), 4)) < 0.1).assign(empty=np.nan)
+    together, alone = (
+        cytowas.deconvolve(table, panel=broad, within={"Immune": "blood6-450k"}).intervals
+        for table in (betas, betas[["2"]].dropna())
+    )
+    pd.testing.assert_frame_equal(alone, together.loc[["2"]], rtol=0, atol=1e-9)
+    assert together.loc["empty", "fraction"].isna().all()
+
+
 def test_an_absent_part_has_zero_of_each_type(tissue, tmp_path, command):
     betas, broad, _ = tissue
     pure = betas.iloc[:, :2].copy()

@@ -77,7 +77,8 @@ def test_few_reads_widen_intervals_but_are_not_a_poor_fit():
     assert 0.85 <= ((found.fractions - truth).abs() <= found.margins).mean(axis=None) <= 0.95
 
 
-def test_margins_are_standard_errors_when_reads_explain_all_the_noise():
+def test_margins_are_standard_errors_when_reads_explain_all_the_noise(monkeypatch):
+    monkeypatch.setattr("cytowas.deconvolution.intervals._PURITY_SD", 0.0)
     means, rng = cytowas.load_panel("blood6-450k").means.to_numpy(), np.random.default_rng(0)
     truth = rng.dirichlet(np.full(6, 3.0), 300)
     betas = truth @ means.T + rng.normal(0, 0.03, (300, len(means)))

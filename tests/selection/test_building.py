@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import cytowas
 from cytowas import InputError
+from cytowas.deconvolution.folder import write_folder
 from cytowas.selection.folds import held_out
 from cytowas.simulation.mixtures import mix
 
@@ -197,6 +199,52 @@ def test_a_format_1_folder_opens():
     assert (panel.cell_types, panel.noise.shape, panel.calibration.loc["auto", "B"]) == (["A", "B"], (8, 2), 3.0)
     result = cytowas.deconvolve((panel.means @ [0.3, 0.7]).to_frame("mixed"), panel=FORMAT_1)
     np.testing.assert_allclose(result.fractions, [[0.3, 0.7]])
+
+
+# The widths that version 0.2.0 gave.
+@pytest.mark.parametrize(("method", "released"), [("auto", [0.0569, 0.0968]), ("houseman", [0.0615, 0.0979])])
+def test_a_format_1_folder_keeps_its_calibrated_intervals(method, released):
+    betas = cytowas.load_panel(FORMAT_1).means @ [0.3, 0.7] + 0.01 * np.array([1, -2, 3, 0, -1, 2, -3, 1])
+    result = cytowas.deconvolve(betas.to_frame("mixed"), panel=FORMAT_1, method=method)
+    assert "cross-validated" in repr(result)
+    np.testing.assert_allclose(result.intervals["upper"] - result.intervals["lower"], released, rtol=0.1)
+
+
+@pytest.fixture(scope="module")
+def varied(cells):
+    """Cells whose NK come in two kinds, each of which shares some of another type's markers."""
+    betas, sheet = cells.purified(8)
+    for kind, other in enumerate((0, 1)):
+        chosen = ((sheet["cell_type"] == "NK") & (sheet["donor"] % 2 == kind)).to_numpy()
+        betas.iloc[other:100:4, chosen] += cells.means[other:100:4, [other]] - 0.5
+    return betas.clip(0, 1), sheet
+
+
+def test_a_varied_type_gets_subtypes_and_they_are_saved(varied, tmp_path):
+    built = cytowas.build_panel(*varied, folds=2)
+    counts = built.panel.subtypes.columns.value_counts()
+    assert counts["NK"] > 1
+    saved = cytowas.load_panel(built.save(tmp_path / "panel", report=False))
+    assert json.loads((tmp_path / "panel/panel.json").read_text())["format"] == 2
+    pd.testing.assert_frame_equal(saved.subtypes, built.panel.subtypes)
+    assert saved.unexplained_limit == built.panel.unexplained_limit
+    pure = varied[0].loc[:, varied[1]["cell_type"] == "NK"]
+    assert cytowas.deconvolve(pure, panel=saved).fractions["NK"].min() > 0.95
+    assert cytowas.deconvolve(pure, panel=replace(saved, subtypes=None)).fractions["NK"].min() < 0.9
+
+
+def test_a_build_says_what_to_expect_from_another_laboratory(built):
+    scores = built.cross_validation.groupby("method")[["rmse", "rmse_other_lab"]].mean()
+    assert (scores["rmse_other_lab"] > scores["rmse"]).all()
+
+
+@pytest.mark.parametrize("name", ["cpg", "NA", "1"])
+def test_a_cell_type_may_have_any_name(name, cells, tmp_path):
+    betas, sheet = cells.purified(2)
+    panel = cytowas.build_panel(betas, sheet, folds=0).panel
+    panel = replace(panel, means=panel.means.rename(columns={"NK": name}))
+    write_folder(panel, tmp_path)
+    pd.testing.assert_frame_equal(cytowas.load_panel(tmp_path).means, panel.means)
 
 
 @pytest.mark.parametrize(

@@ -34,10 +34,13 @@ _PRIOR_MARKERS, _END_SD = 100, 0.03
 _PANEL_CURVE_SDS, _SAMPLE_CURVE_SDS = (0.015, 0.015), (0.0075, 0.0075)
 # The variance of a fully methylated or unmethylated CpG, as a share of the extra that a half-methylated one has.
 _VARIANCE_FLOOR = 0.25
-# A few replicates understate a marker's variance in new donors, most of all for markers chosen for their small one.
+# What a few replicates do not show of new donors: noise at markers that were chosen for having little, and a shift in
+# all of a type's half-methylated CpGs.
 _UNSEEN_SD = 0.03
 # Keeps the variance of a CpG that is the same in all types finite.
 _SMALLEST_RANGE = 0.02
+# Past this multiple of the stated noise, a sample has foreign cells, which move its ends too: the priors widen with it.
+_USUAL_MISFIT = 2.0
 _TAIL_DF = 4.0
 _ROUNDS = 3
 
@@ -135,7 +138,7 @@ class ErrorModel:
             misfit = np.maximum(robust_scale(standardised, observed), 0.01)
             precision = (_TAIL_DF + 1) * observed / ((_TAIL_DF + np.square(standardised / misfit)) * variance)
             # The noise is `misfit` times that stated. Dividing the priors by it, in its place, gives the same fit.
-            fit = self.regress(values, precision, looseness / misfit, fit.weights, own)
+            fit = self.regress(values, precision, looseness / np.minimum(misfit, _USUAL_MISFIT), fit.weights, own)
         return self._mixture(fit)
 
     def _mixture(self, fit: GeneralisedFit) -> Mixture:
@@ -162,8 +165,10 @@ class ErrorModel:
 
     @cached_property
     def _factors(self) -> Floats:
-        """The offset, which only the priors of the ends hold back, and the replicates' factors."""
-        replicates = self.means[:, :0] if self.noise is None else self.noise[:, 1:]
+        """The offset, which only the priors of the ends hold back, the replicates' factors, and a bow in each type."""
+        replicates = self.means[:, :0]
+        if self.noise is not None:
+            replicates = np.hstack([self.noise[:, 1:], _UNSEEN_SD * curves(self.means)[0]])
         return np.column_stack([np.ones(len(self._design)), np.pad(replicates, ((0, 2), (0, 0)))])
 
     @cached_property

@@ -1,10 +1,11 @@
 """Intervals and limits of detection for cell fractions.
 
-A fraction has two errors. Noise at single markers averages out, and gives the usual standard error. But a sample's
+A fraction has three errors. Noise at single markers averages out, and gives the usual standard error. But a sample's
 cells also differ from the panel's along directions that many markers share. The part of that difference which
 imitates other fractions leaves no residual, so its size is judged from the part that does: the misfit is treated as
 if it had only a few independent values, however many markers there are. The cells that are present cause this
-error, and it falls on the types whose estimates are correlated with theirs.
+error, and it falls on the types whose estimates are correlated with theirs. Last, the panel's sorts were not pure,
+nor equally so, and that leaves no residual at all.
 """
 
 from statistics import NormalDist
@@ -21,6 +22,12 @@ LEVEL = 0.9
 _NORMAL_MULTIPLE = NormalDist().inv_cdf((1 + LEVEL) / 2)
 # The independent values in a misfit. This gave 90% coverage over the development sets of docs/deconvolution.md.
 _EFFECTIVE_MARKERS = 13.0
+# The part of a misfit that is only the array's noise, as an SD.
+_ARRAY_SD = 0.01
+# The SD of a sort's purity, as recorded for the 37 sorted blood samples of Salas et al. (2018).
+_PURITY_SD = 0.03
+# A residual of this many times the mean size is a failed probe, and says nothing about the sample's cells.
+_FAILED = 5.0
 
 
 class Margins(NamedTuple):
@@ -39,11 +46,12 @@ def from_misfit(betas: Floats, fractions: Floats, means: Floats, added: Floats, 
     values, observed = split_missing(betas)
     design, weights = np.column_stack([means, np.ones(len(means))]), observed * precision
     grams, total = weighted_grams(design, weights), weights.sum(axis=1)
-    residuals = (values - solve_each(grams, (weights * values) @ design) @ design.T) * np.sqrt(weights)
+    residuals = np.abs(values - solve_each(grams, (weights * values) @ design) @ design.T) * np.sqrt(weights)
     n = observed.sum(axis=1)
-    dispersion = np.vecdot(residuals, residuals) / np.maximum(n - design.shape[1], 1)
-    # The mean absolute residual, as a normal SD: a few failed probes say nothing about the sample's cells.
-    misfit = np.maximum(np.pi / 2 * np.abs(residuals).sum(axis=1) ** 2 / n - (weights * added).sum(axis=1), 0.0) / total
+    sound = observed & (residuals <= _FAILED * (residuals.sum(axis=1) / n)[:, None])
+    # The variance of a normal distribution with this mean absolute value.
+    dispersion = np.pi / 2 * np.mean(residuals, axis=1, where=sound) ** 2 * n / np.maximum(n - design.shape[1], 1)
+    misfit = np.maximum(dispersion * n - (weights * (added + _ARRAY_SD**2)).sum(axis=1), 0.0) / total
 
     covariance = _covariance_on_simplex(grams[:, :-1, :-1])
     variance = np.diagonal(covariance, axis1=1, axis2=2)
@@ -51,11 +59,18 @@ def from_misfit(betas: Floats, fractions: Floats, means: Floats, added: Floats, 
     present = np.maximum(fractions, 1e-9)
     exposure, whole = np.vecdot(squared_correlation, present[:, None, :]), present.sum(axis=1, keepdims=True)
 
-    def margin(share: Floats) -> Floats:
-        shared = (misfit * total / _EFFECTIVE_MARKERS)[:, None] * np.clip(share, 0.0, 1.0)
-        return _NORMAL_MULTIPLE * np.sqrt(variance * (dispersion[:, None] + shared))
+    squares = np.square(present / whole)
+    # Each other type's impurity is shared out among the rest.
+    from_others = (squares.sum(axis=1, keepdims=True) - squares) / (means.shape[1] - 1) ** 2
 
-    return Margins(margin(exposure / whole), margin((exposure - present) / (whole - present)))
+    def margin(share: Floats, impurity: Floats) -> Floats:
+        shared = (misfit * total / _EFFECTIVE_MARKERS)[:, None] * np.clip(share, 0.0, 1.0)
+        return _NORMAL_MULTIPLE * np.sqrt(variance * (dispersion[:, None] + shared) + _PURITY_SD**2 * impurity)
+
+    # Without a type, the others make up the whole sample.
+    rest = whole - present
+    if_absent = margin((exposure - present) / rest, np.minimum(from_others * np.square(whole / rest), 1.0))
+    return Margins(margin(exposure / whole, squares + from_others), if_absent)
 
 
 def format_1_units(betas: Floats, fractions: Floats, means: Floats, noise: Floats | None) -> Margins:

@@ -1,8 +1,8 @@
 """The default panel: markers together with the covariance of their replicates.
 
 Purified samples differ from their type's mean along a few shared directions (donor, laboratory, chip).
-Generalised least squares discounts those directions, so that many more markers become useful. A type with
-many replicates is also divided into subtypes, since its samples often fall into clusters and not about one mean.
+Generalised least squares discounts those directions, so that many more markers become useful. A type whose
+replicates vary widely is also divided into subtypes, since its samples often fall into clusters and not about one mean.
 """
 
 from dataclasses import replace
@@ -25,6 +25,8 @@ _SHRINKAGES, _USUAL_SHRINKAGE = (0.05, 0.25, 0.75), 0.25
 _MOST_FACTORS = 32
 # On development splits, more subtypes than six, or clusters of under two samples on average, gained nothing.
 _MOST_SUBTYPES, _SAMPLES_PER_SUBTYPE = 6, 2
+# Replicates that spread by under this share of the distance to the nearest type differ mainly in their purity.
+_LEAST_SPREAD = 0.2
 # Limits on all types' subtypes together: the fit's time grows with their square, and each needs markers of its own.
 _MOST_PROFILES, _MARKERS_PER_PROFILE = 64, 10
 _PRIOR_DF = 20
@@ -76,7 +78,9 @@ def subtypes(betas: Floats, codes: Integers, means: Floats) -> tuple[Floats, Int
     owners: list[int] = []
     for code in range(means.shape[1]):
         own = codes == code
-        n = min(own.sum() // _SAMPLES_PER_SUBTYPE, most)
+        spread = np.square(filled[:, own] - means[:, [code]]).mean()
+        nearest = np.delete(np.square(means - means[:, [code]]).mean(axis=0), code).min()
+        n = min(own.sum() // _SAMPLES_PER_SUBTYPE, most) if spread > _LEAST_SPREAD**2 * nearest else 1
         found = fcluster(linkage(filled[:, own].T, "ward"), n, "maxclust") - 1 if n > 1 else np.zeros(own.sum(), int)
         clusters[own] = len(owners) + found
         owners += [code] * (found.max() + 1)
