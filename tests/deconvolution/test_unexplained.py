@@ -33,14 +33,15 @@ def test_foreign_cells_are_measured_flagged_and_described():
 
 
 def test_a_left_out_type_is_found_on_average():
-    betas, truth = blood(40, np.random.default_rng(0))
-    errors = [
-        (cytowas.deconvolve(betas.clip(0, 1), panel=MEANS.drop(columns=name)).diagnostics["unexplained"] - true)[
-            true > 0.1
-        ]
-        for name, true in truth.items()
-    ]
-    assert abs(pd.concat(errors).mean()) < 0.06
+    rng, errors = np.random.default_rng(0), []
+    for means in (MEANS, cytowas.load_panel("blood6-epic").means):
+        truth = pd.DataFrame(rng.dirichlet(np.full(6, 2.0), 30), columns=means.columns).rename(index=str)
+        betas = (means @ truth.T + rng.normal(0, 0.02, (len(means), 30))).clip(0, 1)
+        for name, true in truth.items():
+            found = cytowas.deconvolve(betas, panel=means.drop(columns=name)).diagnostics["unexplained"]
+            errors.append((found - true)[true >= 0.1])
+    assert abs(pd.concat(errors).mean()) < 0.05
+    assert pd.concat(errors).abs().mean() < 0.1
 
 
 def test_another_blood_cell_suggests_the_cord_panel():
@@ -101,8 +102,7 @@ def test_real_saliva_is_flagged_and_its_immune_cells_are_neutrophils(validation_
     for path in arrays.glob("hm450-saliva/GSM18651[46]8_*"):
         (pairs / path.name).symlink_to(path)
     files = {"manifest": arrays / "manifests/hm450_probes.csv.gz", "controls": arrays / "manifests/hm450_controls.csv"}
-    cytowas.preprocess(pairs, output=tmp_path / "out", **files)
-    betas, broad = tmp_path / "out/betas.zarr", validation_data / "panels/epidish/centEpiFibIC.csv.gz"
+    betas, broad = cytowas.preprocess(pairs, **files).betas, validation_data / "panels/epidish/centEpiFibIC.csv.gz"
     as_blood = cytowas.deconvolve(betas)
     divided = cytowas.deconvolve(betas, panel=broad, within={"IC": "blood6-450k"}).fractions
     assert as_blood.diagnostics["poor_fit"].all()

@@ -207,7 +207,7 @@ def test_a_format_1_folder_keeps_its_calibrated_intervals(method, released):
     betas = cytowas.load_panel(FORMAT_1).means @ [0.3, 0.7] + 0.01 * np.array([1, -2, 3, 0, -1, 2, -3, 1])
     result = cytowas.deconvolve(betas.to_frame("mixed"), panel=FORMAT_1, method=method)
     assert "cross-validated" in repr(result)
-    np.testing.assert_allclose(result.intervals["upper"] - result.intervals["lower"], released, rtol=0.1)
+    np.testing.assert_allclose(result.intervals["upper"] - result.intervals["lower"], released, rtol=0.05)
 
 
 @pytest.fixture(scope="module")

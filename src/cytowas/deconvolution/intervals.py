@@ -92,7 +92,10 @@ def format_1_units(betas: Floats, fractions: Floats, means: Floats, noise: Float
     design, residuals, n = whiten(means), whiten(residuals.T), observed.sum(axis=1)
     residuals -= design @ np.linalg.lstsq(design, residuals)[0]
     dispersion = np.square(residuals).sum(axis=0) / np.maximum(n - means.shape[1], 1) * len(means) / n
-    variance = dispersion[:, None] * np.diagonal(_covariance_on_simplex((design.T @ design)[None])[0])
+    # The delta method, for weights as shares of their sum.
+    covariance = np.linalg.pinv(design.T @ design)
+    variance = np.diagonal(covariance) + fractions * (fractions * covariance.sum() - 2 * covariance.sum(axis=1))
+    variance = np.maximum(variance, 0.0) * dispersion[:, None]
     return Margins(np.sqrt(variance * (fractions + 0.1)), np.sqrt(variance * 0.1))
 
 

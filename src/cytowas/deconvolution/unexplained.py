@@ -31,7 +31,7 @@ _SHIFTED = (0.1, 0.5)
 _REACH = (0.55, 1.0)
 # The shift that noise alone yields, in its SDs. Beyond an array's repeatability, noise is mismatch with the panel's
 # laboratory and donors, or few reads, which has longer tails and counts again.
-_NOISE_SHIFT, _REPEATABILITY = 3.5, 0.02
+_NOISE_SHIFT, _MISMATCH_SHIFT, _REPEATABILITY = 2.9, 4.5, 0.02
 # So few shifted markers may all be SNPs or failed probes, and show nothing.
 _CHANCE_MARKERS = 3
 # Unknown cells move the ends of the beta scale too, so their priors are twice as wide as in the estimator.
@@ -86,7 +86,7 @@ def estimate_unexplained(model: ErrorModel, betas: Floats, added: Floats | None 
             residuals += expected
 
     mismatch = np.maximum(noise - _REPEATABILITY**2, 0.0)
-    from_noise = _NOISE_SHIFT**2 * (noise + mismatch)
+    from_noise = _NOISE_SHIFT**2 * noise + _MISMATCH_SHIFT**2 * mismatch
     # What noise can imitate is a sum of squared shifts, so the more markers share it, the smaller each is.
     excess = np.square(shift) - from_noise * _SHIFTED[0] / shifted
     share = np.sqrt(np.maximum(excess, 0.0)) / np.interp(shifted, _SHIFTED, _REACH)
