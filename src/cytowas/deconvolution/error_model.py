@@ -37,6 +37,8 @@ _VARIANCE_FLOOR = 0.25
 # What a few replicates do not show of new donors: noise at markers that were chosen for having little, and a shift in
 # all of a type's half-methylated CpGs.
 _UNSEEN_SD = 0.03
+# The factors describe single sorts, and a mixture averages about four. Trusting them in full lost across chips.
+_FACTOR_SCALE = 0.5
 # Keeps the variance of a CpG that is the same in all types finite.
 _SMALLEST_RANGE = 0.02
 # Past this multiple of the stated noise, a sample has foreign cells, which move its ends too: the priors widen with it.
@@ -168,7 +170,7 @@ class ErrorModel:
         """The offset, which only the priors of the ends hold back, the replicates' factors, and a bow in each type."""
         replicates = self.means[:, :0]
         if self.noise is not None:
-            replicates = np.hstack([self.noise[:, 1:], _UNSEEN_SD * curves(self.means)[0]])
+            replicates = np.hstack([_FACTOR_SCALE * self.noise[:, 1:], _UNSEEN_SD * curves(self.means)[0]])
         return np.column_stack([np.ones(len(self._design)), np.pad(replicates, ((0, 2), (0, 0)))])
 
     @cached_property

@@ -112,19 +112,17 @@ def _score(
     """Pairs of fractions, errors in units of their margins (methods, mixtures, types), and unexplained shares."""
     markers, types = panel.means.index, panel.cell_types
     ingredients = held.at(markers).to_numpy(), held.codes, panel.means.to_numpy()
-    betas, truth = mix(*ingredients, n, rng, held.donor_codes)
+    here = mix(*ingredients, n, rng, held.donor_codes)
     elsewhere = mix(*ingredients, n // 2, rng, held.donor_codes, elsewhere=True)
+    # A study is seldom on the panel's own chips, so both kinds of mixture calibrate the intervals.
+    betas, truth = map(np.vstack, zip(here, elsewhere, strict=True))
     pairs, ratios = [], []
     for method in _METHODS:
         fitter = Fitter(panel, np.arange(len(markers)), method)
         fractions = fitter.fractions(betas)
         ratios.append(np.abs(fractions - truth) / np.maximum(fitter.margins(betas, fractions).half_widths, 1e-12))
-        simulated = {
-            "simulated": (fractions, truth),
-            ELSEWHERE: (fitter.fractions(elsewhere.betas), elsewhere.fractions),
-        }
-        for name, both in simulated.items():
-            found = paired(*(pd.DataFrame(side, columns=types) for side in both))
+        for name, rows in (("simulated", slice(n)), (ELSEWHERE, slice(n, None))):
+            found = paired(pd.DataFrame(fractions[rows], columns=types), pd.DataFrame(truth[rows], columns=types))
             pairs.append(found.assign(mixtures=name, method=method))
         if measured is not None:
             fractions = fitter.fractions(measured.betas.loc[markers].to_numpy().T)
