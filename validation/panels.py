@@ -91,8 +91,8 @@ def one_split(betas, sheet, share, replicates, seed, noise):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=6)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--splits", type=int, default=4)
+    parser.add_argument("--first-seed", type=int, default=200)
     parser.add_argument("--noise", type=float, default=0.01)
     options = parser.parse_args()
     rows = {}

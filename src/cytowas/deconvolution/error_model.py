@@ -37,8 +37,9 @@ _VARIANCE_FLOOR = 0.25
 # What a few replicates do not show of new donors: noise at markers that were chosen for having little, and a shift in
 # all of a type's half-methylated CpGs.
 _UNSEEN_SD = 0.03
-# The factors describe single sorts, and a mixture averages about four. Trusting them in full lost across chips.
-_FACTOR_SCALE = 0.5
+# The factors describe single sorts, of which a mixture averages about four: that halves their SD. It is halved again
+# because residuals are correlated, and say less about the factors than their number suggests.
+_FACTOR_SCALE = 0.25
 # Keeps the variance of a CpG that is the same in all types finite.
 _SMALLEST_RANGE = 0.02
 # Past this multiple of the stated noise, a sample has foreign cells, which move its ends too: the priors widen with it.
@@ -139,8 +140,9 @@ class ErrorModel:
             # The floor keeps rounding errors from setting the weights of an exact mixture.
             misfit = np.maximum(robust_scale(standardised, observed), 0.01)
             precision = (_TAIL_DF + 1) * observed / ((_TAIL_DF + np.square(standardised / misfit)) * variance)
-            # The noise is `misfit` times that stated. Dividing the priors by it, in its place, gives the same fit.
-            fit = self.regress(values, precision, looseness / np.minimum(misfit, _USUAL_MISFIT), fit.weights, own)
+            # The worse a sample fits, the less its residuals say about the random effects.
+            precision /= np.square(np.minimum(misfit, _USUAL_MISFIT))
+            fit = self.regress(values, precision, np.broadcast_to(looseness, misfit.shape), fit.weights, own)
         return self._mixture(fit)
 
     def _mixture(self, fit: GeneralisedFit) -> Mixture:
