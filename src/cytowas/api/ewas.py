@@ -256,6 +256,8 @@ def ewas(options: EwasOptions) -> EwasResult:
         folder with ``betas.*`` and ``samples.*``, or a matrix that carries its sheet.
     controls
         The control CpGs of ``ruv``: their IDs, or a file with them in its first column.
+    missing
+        Codes for missing values in the sample sheet, as ``[-9, 888]``, or for one column ``{"bmi": 888}``.
     annotation
         A manifest, a table of positions and genes, or an array's name.
     min_depth

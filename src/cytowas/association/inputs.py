@@ -58,7 +58,7 @@ class Inputs:
         matrix = read_betas(
             options.betas, values=options.values, annotation=options.annotation, min_depth=options.min_depth
         )
-        sheet = sheet_for(matrix, table, describe(samples, "the sample sheet"))
+        sheet = sheet_for(matrix, table, describe(samples, "the sample sheet"), options.missing)
         sheet = sheet.drop(_empty_samples(matrix.select_samples(sheet.index)))
         return cls(matrix, sheet, samples if isinstance(samples, pd.DataFrame) else table)
 

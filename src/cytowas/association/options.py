@@ -14,6 +14,7 @@ from cytowas.errors import InputError
 from cytowas.options import (
     Export,
     Method,
+    Missing,
     PValues,
     ResourceOptions,
     Scale,
@@ -41,6 +42,7 @@ class DataOptions:
     betas: "Source"
     samples: "Source | None" = None
     _: KW_ONLY
+    missing: Missing = None
     values: Values = defaults.VALUES
     annotation: "Source | None" = None
     min_depth: int = defaults.MIN_DEPTH

@@ -47,6 +47,7 @@ FLAGS = {
     "fractions": Annotated[Path | None, typer.Option(metavar="FILE", help="Your own cell fractions, samples × types.")],
     "sorted": Annotated[Path | None, typer.Option(metavar="DIR", help="Purified samples to select markers from.")],
     "controls": Annotated[Path | None, typer.Option(metavar="FILE", help="The control CpGs of ruv, one to a line.")],
+    "missing": shared.Missing,
     "annotation": shared.Annotation,
     "min_depth": shared.MinDepth,
     "factors": Annotated[int | None, typer.Option(min=0, metavar="N", help="Latent factors; by default estimated.")],
