@@ -28,7 +28,7 @@ ON_A_MATRIX = {
     "convert": "convert {} out.zarr",
     "deconvolve": "deconvolve {} -o out",
     "ewas": f"ewas {{}} {STUDY} -o out",
-    "compare": f"compare {{}} {STUDY} --correct none,auto --rounds 1 -o out",
+    "compare": f"compare {{}} {STUDY} --correct none,auto --rounds 3 -o out",
     "power": f"power {{}} {STUDY} --difference 0.02 -o out",
     "combat": "combat {} --samples samples.csv --batch plate -o out",
     "panel build": "panel build {} --samples samples.csv --cell-type case --select anova --size 100 -o out",
