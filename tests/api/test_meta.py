@@ -10,6 +10,9 @@ from scipy import stats
 
 import cytowas
 from cytowas import InputError
+from cytowas.summaries.meta.checks import check_cohorts
+from cytowas.summaries.meta.cohorts import line_up
+from cytowas.summaries.statistics import SummaryStatistics
 
 N_CPGS, N_TRUE = 3000, 60
 CPGS = pd.Index([f"cg{i:08}" for i in range(N_CPGS)], name="cpg")
@@ -26,6 +29,10 @@ def cohort(seed, n=400, strength=1.0, spread=1.0, bias=0.0, noise=1.0):
 
 def times(table, factor):
     return table.assign(effect=table["effect"] * factor, se=table["se"] * abs(factor))
+
+
+def check(cohorts):
+    return check_cohorts(line_up({name: SummaryStatistics(name, table) for name, table in cohorts.items()}), ())
 
 
 @pytest.fixture(scope="module")
@@ -58,21 +65,25 @@ def test_the_order_of_rows_and_cohorts_changes_only_the_directions(three):
 @pytest.mark.parametrize("with_n", [True, False])
 def test_an_honest_cohort_is_pooled(three, options, with_n):
     table = cohort(4, **options)
-    assert len(cytowas.meta({**three, "d": table if with_n else table.drop(columns="n")}).cohorts) == 4
+    assert len(check({**three, "d": table if with_n else table.drop(columns="n")})) == 4
 
 
 @pytest.mark.parametrize(
     ("factor", "message"), [(100, "scale"), (0.01, "scale"), (7, "scale"), (0.25, "scale"), (-1, "sign reversed")]
 )
 @pytest.mark.parametrize("n", [150, 5000])
-def test_another_scale_or_sign_stops_the_run_until_it_is_mended(three, factor, message, n):
-    honest = cohort(4, n)
-    cohorts = {"d": times(honest, factor), **three}
-    with pytest.raises(InputError, match=f"of d .*{message}.*rescale=.*name d with trust="):
+def test_another_scale_or_sign_stops_the_run(three, factor, message, n):
+    with pytest.raises(InputError, match=f"of d .*{message}"):
+        check({"d": times(cohort(4, n), factor), **three})
+
+
+def test_a_faulty_cohort_can_be_rescaled_or_trusted(three):
+    cohorts = {**three, "b": times(three["b"], -7)}
+    with pytest.raises(InputError, match=r"rescale=.*name b with trust="):
         cytowas.meta(cohorts)
-    mended = cytowas.meta(cohorts, rescale={"d": f"1/{factor}"}).results
-    pd.testing.assert_frame_equal(mended, cytowas.meta({"d": honest, **three}).results)
-    assert message in " ".join(cytowas.meta(cohorts, trust="d").run.journal.warnings)
+    pd.testing.assert_frame_equal(cytowas.meta(cohorts, rescale={"b": "-1/7"}).results, cytowas.meta(three).results)
+    warnings = " ".join(cytowas.meta(cohorts, trust="b").run.journal.warnings)
+    assert ("another scale" in warnings, "sign reversed" in warnings) == (True, True)
 
 
 def test_faults_are_found_between_two_cohorts_and_without_any_signal(three):
