@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from cytowas.association import disclosure
+from cytowas.association.protocol.table_one import table_one
 from cytowas.design.formula import build_design
 from cytowas.matrix.blocks import BlockMatrix
 
@@ -75,3 +76,20 @@ def test_two_means_that_differ_by_one_person_do_not_give_that_persons_values():
 )
 def test_ids_are_found_as_words(text, named):
     assert disclosure.names_a_sample(text, ["AB-01", "12", "123456"]) == named
+
+
+def test_table_one_has_no_small_group_label_or_quantile():
+    sheet = SHEET.assign(
+        x=first(23),
+        smoking=["pipe"] * 3 + ["ex"] * 26 + ["never"] * 51,
+        slide=["20012", "20013"] * 40,
+        dose=[1.5, 7.5, 9.5] + [0.0] * 77,
+    )
+    safe = disclosure.safe_table_one(table_one(sheet, None, build_design("~ x", sheet)), 5, sheet.index)
+    assert list(safe) == ["level", "samples", "n", "missing", "percent", "mean", "sd"]
+    assert set(safe.index) == {"age", "x", "smoking", "dose"}
+    assert (safe["n"] % 5 == 0).all()
+    everyone = safe[safe["samples"] == "all"]
+    assert everyone.loc["smoking", ["level", "n", "percent"]].to_numpy().tolist() == [["ex", 25, 31], ["never", 50, 62]]
+    assert safe.loc["dose", "mean"].isna().all()
+    assert everyone.loc["age", "mean"] == pytest.approx(sheet["age"].mean(), abs=0.25)

@@ -85,8 +85,8 @@ class Analysis:
     """With trimming, each sample's count of values that were ``missing`` and that were ``trimmed``."""
 
 
-def analyse(study: Study, correct: Correct) -> Analysis:
-    """Apply a correction and test every CpG, with and without it."""
+def analyse(study: Study, correct: Correct, compared: bool = True) -> Analysis:
+    """Apply a correction and test every CpG, with it and, if it is to be ``compared``, without it."""
     adjustment = apply_correction(correct, study)
     journal.note(adjustment.summary)
     adjusted = associate_adjusted(study, adjustment)
@@ -96,7 +96,7 @@ def analyse(study: Study, correct: Correct) -> Analysis:
         table["n_trimmed"], trimmed = count_trimmed(given, study.trim, adjusted.design.samples)
     adjusted = replace(adjusted, table=annotate(table, annotation_of(study.matrix)))
     unchanged = adjusted.design is study.design and adjustment.tests is None
-    unadjusted = adjusted if unchanged else associate(study, study.design)
+    unadjusted = adjusted if unchanged or not compared else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
     links = None if fractions is None else _fraction_links(fractions, study.design)
     methods = describe_model(study, adjustment, adjusted.design, adjusted.n_tested)

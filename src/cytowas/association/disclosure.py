@@ -15,7 +15,7 @@ from cytowas.io.sheets.column_names import id_rank, names_labels
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Flags, Floats
 
-USUAL_COLUMNS = ("effect", "se", "p", "n", "mean", "sd", "n_cases", "n_controls", "n_events", "n_trimmed")
+USUAL_COLUMNS = ("effect", "se", "p", "n", "mean", "sd", "n_cases", "n_controls", "n_events", "n_trimmed", "status")
 """Shared by default, if the analysis has them."""
 COLUMNS = (
     *USUAL_COLUMNS,
@@ -73,11 +73,10 @@ def safe_table_one(table: pd.DataFrame, min_group: int, ids: Collection[str]) ->
     is_level = table["level"].notna()
     n_levels = table.groupby("variable")["level"].transform("nunique")
     labels = table["variable"].map(lambda name: names_labels(name) and bool(id_rank(name) or _is_chip(name)))
-    named = (table["variable"].astype(str) + " " + table["level"].fillna("")).map(
-        lambda text: names_a_sample(text, ids)
-    )
+    texts = zip(table["variable"], table["level"], strict=True)
+    named = np.array([names_a_sample(f"{variable} {level}", ids) for variable, level in texts], bool)
     enough = table["n"] >= min_group * np.where(is_level, 1, 2)
-    table = table[enough & ~named & ~labels.astype(bool) & (n_levels <= _MOST_LEVELS)].reset_index(drop=True)
+    table = table[enough & ~named & ~labels.to_numpy(bool) & (n_levels <= _MOST_LEVELS)].reset_index(drop=True)
 
     def rounded(counts: pd.Series) -> pd.Series:
         return (min_group * np.floor(counts / min_group + 0.5)).astype(int)

@@ -14,8 +14,10 @@ from cytowas.design.model_matrix import Covariates, Design
 from cytowas.inference.estimates import Tests
 from cytowas.inference.robust import trimmed, winsorised
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import resident, reused
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
+from cytowas.options import Scale
 from cytowas.selection.purified import Purified
 
 
@@ -40,19 +42,18 @@ class Study(FitOptions):
 
     @cached_property
     def betas(self) -> BlockMatrix:
-        return on_scale(self.matrix, "beta")
+        as_tested = self.scale == "beta" and not (self.trim or self.winsorise)
+        return self.outcome if as_tested else reused(on_scale, self.matrix, "beta")
 
     @cached_property
     def outcome(self) -> BlockMatrix:
         """The values on the scale that is tested."""
-        values = on_scale(self.matrix, self.scale)
-        values = values.transform(partial(trimmed, ranges=self.trim)) if self.trim else values
-        return values.transform(partial(winsorised, share=self.winsorise)) if self.winsorise else values
+        return reused(_as_tested, self.matrix, self.scale, self.trim, self.winsorise)
 
     @cached_property
     def beta_outcome(self) -> BlockMatrix:
         """The outcome as beta values: trimmed or winsorised if it is, and otherwise as they were given."""
-        return on_scale(self.outcome, "beta") if self.winsorise or self.trim else self.betas
+        return reused(on_scale, self.outcome, "beta") if self.winsorise or self.trim else self.betas
 
     def of_tested_cpgs(self) -> Self:
         """The study without the CpGs that its filters leave out."""
@@ -110,3 +111,9 @@ class Adjustment:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """What else it estimated, by name."""
     strict: Strict | None = None
+
+
+def _as_tested(matrix: BlockMatrix, scale: Scale, trim: float | None, winsorise: float) -> BlockMatrix:
+    values = on_scale(matrix, scale)
+    values = values.transform(partial(trimmed, ranges=trim)) if trim else values
+    return resident(values.transform(partial(winsorised, share=winsorise)) if winsorise else values)

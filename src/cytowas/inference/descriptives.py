@@ -1,8 +1,12 @@
 """What each CpG's values look like, whatever the model."""
 
+from functools import partial
+
 import numpy as np
 
 from cytowas.design.model_matrix import Design
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import reused
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.weighted import split_missing
 
@@ -38,3 +42,16 @@ def describe_rows(block: Floats, cases: Flags | None) -> Floats:
     mean = total / np.where(n > 0, n, np.nan)
     variance = np.maximum(squares - total * mean, 0.0) * (high > low) / np.where(n > 1, n - 1, np.nan)
     return np.column_stack([mean, np.sqrt(variance), low, high, n_cases])
+
+
+def describe_matrix(matrix: BlockMatrix, cases: Flags | None) -> Floats:
+    """:func:`describe_rows` for every row. Analyses of one matrix differ only in the cases at its incomplete rows."""
+    described = reused(_describe_everyone, matrix).copy()
+    gaps, described[:, -1] = np.flatnonzero(described[:, -1] < matrix.shape[1]), 0 if cases is None else cases.sum()
+    if cases is not None and len(gaps):
+        described[gaps, -1] = matrix.select_rows(gaps).stack(lambda block: (~np.isnan(block[:, cases])).sum(axis=1))
+    return described
+
+
+def _describe_everyone(matrix: BlockMatrix) -> Floats:
+    return matrix.stack(partial(describe_rows, cases=np.ones(matrix.shape[1], bool)))

@@ -10,6 +10,7 @@ from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError
 from cytowas.inference.estimates import Tests, f_tests, t_tests
 from cytowas.inference.moderation import VariancePrior, fit_prior, moderate
+from cytowas.inference.projection import projected_fits
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.least_squares import RowFits, fit_rows
@@ -59,13 +60,12 @@ def fit_linear(
     to_coefficients = np.linalg.inv(design.triangle[tested, tested]).T
     patterns = np.unique(design.columns.to_numpy(float)[:, tested], axis=0)
 
-    def fit(block: Floats) -> tuple[Any, ...]:
-        fits = fitter(block, basis)
+    def estimates(fits: RowFits) -> tuple[Any, ...]:
         effects = fits.effects[:, tested]
         # A term that missing values have made inestimable has an effect of exactly 0.
         lost = (fits.last_pivot == 0) | ((effects[:, :-1] == 0).any(axis=1) & (fits.n < len(basis)))
         unless_lost = np.where(lost, np.nan, 1.0)
-        added = np.zeros(len(block)) if error is None else np.vecdot(fits.coordinates @ error, fits.coordinates)
+        added = np.zeros(len(lost)) if error is None else np.vecdot(fits.coordinates @ error, fits.coordinates)
         unscaled_se = to_coefficients[-1, -1] / (fits.last_pivot * unless_lost)
         variance = fits.rss / np.where(fits.df > 0, fits.df, np.nan)
         coefficients = fits.coordinates[:, tested] @ to_coefficients * unless_lost[:, None]
@@ -78,10 +78,14 @@ def fit_linear(
             fits.df,
             fits.n,
             added,
-            *([] if describe is None else [describe(block)]),
         )
 
-    return LinearFit(*matrix.select_samples(design.samples).stack(fit, label=label))
+    def fit(block: Floats) -> tuple[Any, ...]:
+        return *estimates(fitter(block, basis)), *([] if describe is None else [describe(block)])
+
+    matrix = matrix.select_samples(design.samples)
+    projected = projected_fits(matrix, basis, estimates) if fitter is fit_rows and describe is None else None
+    return LinearFit(*(projected or matrix.stack(fit, label=label)))
 
 
 def variance_prior(fit: LinearFit) -> VariancePrior:

@@ -80,9 +80,12 @@ class _Comparison:
     ) -> Floats:
         """What each ``p`` gains. ``plain_p`` is the unmoderated t-test of the sum of products, ``statistic``."""
         permutation = self._permutation.p_values(residuals, statistic, plain_p) - plain_p
-        t = self._jackknife.statistics(residuals)[:, 0] * discount
-        jackknife = self._jackknife.p_values(t, self._null) - p
-        return 2 * np.maximum(np.minimum(permutation, jackknife), 0.0)
+        rows, excess = permutation > 0, np.zeros(len(p))
+        if rows.any():
+            t = self._jackknife.statistics(residuals[rows])[:, 0] * np.broadcast_to(discount, p.shape)[rows]
+            jackknife = self._jackknife.p_values(t, self._null) - p[rows]
+            excess[rows] = 2 * np.maximum(np.minimum(permutation[rows], jackknife), 0.0)
+        return excess
 
 
 def _single_excess(

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from cytowas.design.model_matrix import Design
-from cytowas.inference.descriptives import cases_in, describe_rows
+from cytowas.inference.descriptives import cases_in, describe_matrix, describe_rows
 from cytowas.inference.estimates import Tests
 from cytowas.inference.linear import Fitter, LinearFit, fit_linear, moderated_tests, ordinary_tests
 from cytowas.inference.outcomes.testing import outcome_tests
@@ -14,6 +14,7 @@ from cytowas.inference.robust import fit_robust_rows, pseudo_observations
 from cytowas.inference.sandwich import fit_sandwich_rows
 from cytowas.inference.tails import protected_tests
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import is_shared
 from cytowas.numerics import Floats
 from cytowas.numerics.grouped import fit_grouped_rows
 from cytowas.numerics.least_squares import fit_rows
@@ -50,9 +51,10 @@ def fit_design(
             fitter = partial(fit_grouped_rows, groups=groups, n_tested=n_tested, as_lme4=p_values != "auto")
     summary = partial(describe_rows, cases=cases_in(design)) if describe else None
     error = slope_covariance if p_values == "auto" else None
-    fit = fit_linear(matrix, design, label, fitter, error, summary if matrix is given else None)
-    if summary is not None and matrix is not given:
-        fit = replace(fit, described=given.stack(summary))
+    in_one_pass = matrix is given and not is_shared(given)
+    fit = fit_linear(matrix, design, label, fitter, error, summary if in_one_pass else None)
+    if describe and not in_one_pass:
+        fit = replace(fit, described=describe_matrix(given, cases_in(design)))
     if robust and p_values == "sandwich" and groups is None and n_tested == 1:
         # R gives Huber's fit no degrees of freedom, and so a z-test.
         fit = replace(fit, df=np.full(len(fit.df), np.inf))

@@ -12,3 +12,8 @@ def sample_cpgs(matrix: BlockMatrix, most: int) -> BlockMatrix:
         return matrix
     hashes = pd.util.hash_array(matrix.cpgs.to_numpy(), categorize=False)
     return matrix.select_rows(np.sort(np.argpartition(hashes, most)[:most]))
+
+
+def held_sample(matrix: BlockMatrix, most: int) -> BlockMatrix:
+    """The same CpGs, in memory if there is room."""
+    return sample_cpgs(matrix, most).held()

@@ -1,5 +1,6 @@
 """Least squares of every row of a block on one design, each row on the samples it has."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,9 +67,17 @@ def fit_rows(block: Floats, basis: Floats) -> RowFits:
     The basis is as from :func:`orthonormalise`, with any intercept first. Complete rows cost one matrix
     product; rows with missing values or almost no residual are then refitted one by one.
     """
-    n_rows, (n_samples, terms) = len(block), basis.shape
-    coordinates = block @ basis
-    squares = np.vecdot(block, block) if block.flags.c_contiguous else np.einsum("ij,ij->i", block, block)
+    return fits_from(block @ basis, row_squares(block), basis, block.__getitem__)
+
+
+def row_squares(block: Floats) -> Floats:
+    """Each row's sum of squares."""
+    return np.vecdot(block, block) if block.flags.c_contiguous else np.einsum("ij,ij->i", block, block)
+
+
+def fits_from(coordinates: Floats, squares: Floats, basis: Floats, read: Callable[[Integers], Floats]) -> RowFits:
+    """The same from each row's products with the basis and with itself. ``read`` gives the rows to be refitted."""
+    n_rows, (n_samples, terms) = len(coordinates), basis.shape
     rss = squares - np.vecdot(coordinates, coordinates)
     fits = RowFits(
         coordinates,
@@ -82,7 +91,7 @@ def fit_rows(block: Floats, basis: Floats) -> RowFits:
     if len(delicate):
         from cytowas.numerics.incomplete import refit_rows
 
-        for whole, part in zip(fits, refit_rows(block[delicate], basis), strict=True):
+        for whole, part in zip(fits, refit_rows(read(delicate), basis), strict=True):
             whole[delicate] = part
     return fits
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
+from math import ceil
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -24,13 +25,18 @@ from cytowas.association.plans.jobs import Job
 from cytowas.association.plans.layout import ShareLayout
 from cytowas.association.plans.reading import naming_keys
 from cytowas.design.model_matrix import Design
+from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
+from cytowas.matrix.reuse import Commons, reused, reusing
+from cytowas.numerics import Integers
 from cytowas.options import Memory, Scheduler
 
 Outcome: TypeAlias = tuple[str, Finished | str]
 """An analysis's name, and its record or the reason why it failed."""
 _QQ_POINTS, _STRONGEST = 400, 5
+# A batch's exposures share passes over the matrix, and each makes the others' fits a little slower.
+_BATCH = 34
 # More tasks would even out the load, but each repeats the steps that its analyses share.
 _TASKS_PER_THREAD = 2
 # Measured: an analysis's columns, with the temporary arrays of its tests and files.
@@ -54,7 +60,7 @@ def run_jobs(designs: Mapping[Job, Design], work: Work) -> Iterator[Outcome]:
     groups = defaultdict(list)
     for job, design in designs.items():
         groups[job.model, tuple(design.samples)].append(job)
-    placed = [(number, job) for number, jobs in enumerate(groups.values()) for job in jobs]
+    placed = [(number, job, designs[job]) for number, jobs in enumerate(groups.values()) for job in jobs]
     client = current.get().client
     slots = sum(client.nthreads().values()) if client is not None and work.inputs.matrix.in_shared_files else 0
     # With many more workers than analyses, each analysis's blocks are spread instead.
@@ -71,26 +77,35 @@ def _run_analyses(parcel: bytes) -> list[Outcome]:
     return list(_run_groups(*cloudpickle.loads(parcel)))
 
 
-def _run_groups(work: Work, placed: Sequence[tuple[int, Job]]) -> Iterator[Outcome]:
+def _run_groups(work: Work, placed: Sequence[tuple[int, Job, Design]]) -> Iterator[Outcome]:
     for _, members in groupby(placed, itemgetter(0)):
-        yield from _run_group(work, [job for _, job in members])
+        yield from _run_group(work, {job: design for _, job, design in members})
 
 
-def _run_group(work: Work, jobs: Sequence[Job]) -> Iterator[Outcome]:
-    """The first analysis has every thread. If enough others follow, each of them has one."""
-    run = partial(_attempt, work)
-    yield run(jobs[0])
-    threads = current.get().threads
-    room = spare_memory() > threads * _BYTES_PER_CPG * len(work.inputs.matrix.cpgs)
-    yield from (map_in_order if room and len(jobs) > threads and current.get().client is None else map)(run, jobs[1:])
+def _run_group(work: Work, designs: Mapping[Job, Design]) -> Iterator[Outcome]:
+    """In each batch, the first analysis has every thread for the common steps. If enough follow, each then has one."""
+    jobs, resources = list(designs), current.get()
+    if len(jobs) == 1 or resources.client is not None:
+        yield from (_attempt(work, None, job) for job in jobs)
+        return
+    size, shared = ceil(len(jobs) / ceil(len(jobs) / _BATCH)), Commons(np.empty(0))
+    for start in range(0, len(jobs), size):
+        first, *others = batch = jobs[start : start + size]
+        tested = [designs[job].columns.iloc[:, -designs[job].n_tested :].to_numpy(float) for job in batch]
+        shared.exposures = np.hstack([columns - columns.mean(axis=0) for columns in tested])
+        run = partial(_attempt, work, shared)
+        yield run(first)
+        room = spare_memory() > resources.threads * _BYTES_PER_CPG * len(work.inputs.matrix.cpgs)
+        yield from (map_in_order if room and len(others) >= resources.threads else map)(run, others)
 
 
-def _attempt(work: Work, job: Job) -> Outcome:
+def _attempt(work: Work, shared: Commons | None, job: Job) -> Outcome:
     resources, folder = current.get(), work.folder / ANALYSES / job.name
     memory = int(resources.memory) if np.isfinite(resources.memory) else None
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        record = _analyse(work, job, {**work.data, **job.keys}, resources.threads, memory, resources.client)
+        with reusing(shared):
+            record = _analyse(work, job, {**work.data, **job.keys}, resources.threads, memory, resources.client)
     except (ValueError, ArithmeticError) as error:
         return job.name, str(error)
     record.write(work.folder)
@@ -103,7 +118,9 @@ def _analyse(
 ) -> Finished:
     """A verb of its own, so that it runs alike in any thread or worker, and its ``options`` are recorded."""
     with naming_keys(), journal.recording(logged=False) as entries:
-        result = analysed(job.study(work.inputs), job.options)
+        study, whole = job.study(work.inputs), work.inputs.matrix
+        matrix = reused(_of_samples, whole, whole.samples.get_indexer(study.matrix.samples))
+        result = analysed(replace(study, matrix=matrix), job.options)
         run = result.run
         arguments = {**run.arguments["options"], "stratum": job.stratum, "threads": threads, "memory": memory}
         inputs = {name.removeprefix("options "): path for name, path in run.inputs.items()}
@@ -112,6 +129,10 @@ def _analyse(
     stratum = "" if job.members is None else f"The analysis was restricted to the stratum {job.stratum}. "
     (folder / "methods.txt").write_text(f"{stratum}{result.methods}\n", encoding="utf-8")
     return _finished(work, job, result)
+
+
+def _of_samples(matrix: BlockMatrix, positions: Integers) -> BlockMatrix:
+    return matrix.select_samples(matrix.samples[positions])
 
 
 def _finished(work: Work, job: Job, result: EwasResult) -> Finished:
@@ -126,8 +147,7 @@ def _finished(work: Work, job: Job, result: EwasResult) -> Finished:
         path.unlink(missing_ok=True)
         shared = share.summary_row(job, study, analysis, list(work.inputs.sheet.columns), ids)
         shared["cpgs"] = share.write_results(study, analysis, min_group, work.layout, path)
-        if (described := getattr(result, "table_one", None)) is not None:
-            table_one = disclosure.safe_table_one(described, min_group, ids).reset_index().to_dict("records")
+        table_one = disclosure.safe_table_one(result.table_one, min_group, ids).reset_index().to_dict("records")
 
     p = table["p"].to_numpy()
     ordered = np.sort(p[~np.isnan(p)])

@@ -9,14 +9,16 @@ import pandas as pd
 from cytowas import journal
 from cytowas.association.declaration import FRACTION_OPTIONS, LINEAR_MODEL_OPTIONS, Correction
 from cytowas.association.study import Adjustment, Study
-from cytowas.deconvolution.catalogue import candidates, choose, load_panel
+from cytowas.deconvolution.catalogue import PanelSource, candidates, choose, load_panel
 from cytowas.deconvolution.composition import Composition, estimate_composition
 from cytowas.deconvolution.panel import Panel
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import counted, listing
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import reused
 from cytowas.methods import Statement
 from cytowas.numerics.least_squares import independent_columns
-from cytowas.options import is_auto
+from cytowas.options import Method, is_auto
 
 _ROUNDING = 0.01
 """The most that the sum of a complete set of measured fractions varies, as an SD."""
@@ -53,7 +55,11 @@ def followed_by(correct: Callable[[Study], Adjustment], study: Study, fractions:
 
 def estimate(study: Study) -> Composition:
     """The study's cell fractions, by its panel and estimator."""
-    return estimate_composition(study.betas, choose(candidates(study.panel), study.betas.cpgs), study.method)
+    return reused(_estimate, study.betas, study.panel, study.method)
+
+
+def _estimate(betas: BlockMatrix, panel: PanelSource, method: Method) -> Composition:
+    return estimate_composition(betas, choose(candidates(panel), betas.cpgs), method)
 
 
 def panel_or(study: Study, default: str) -> Panel:

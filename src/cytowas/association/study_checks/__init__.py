@@ -6,7 +6,8 @@ from cytowas.association.study import Study
 from cytowas.association.study_checks.batches import warn_of_confounded_batches
 from cytowas.association.study_checks.labels import warn_of_contradicted_labels
 from cytowas.association.study_checks.repeats import group_repeats
-from cytowas.matrix.sampling import sample_cpgs
+from cytowas.matrix.reuse import reused
+from cytowas.matrix.sampling import held_sample
 
 # Enough for a few hundred CpGs on the sex chromosomes, and as many that follow common genotypes.
 _CPGS = 20_000
@@ -20,6 +21,6 @@ def checked(study: Study, can_group: bool) -> Study:
     warn_of_confounded_batches(study.design, study.sheet)
     if study.p_values != "auto":
         return replace(study, design=group_repeats(study.design, study.sheet, None, False))
-    betas = sample_cpgs(study.betas, _CPGS).held()
+    betas = reused(held_sample, study.betas, _CPGS)
     warn_of_contradicted_labels(betas, study.design)
     return replace(study, design=group_repeats(study.design, study.sheet, betas, can_group))

@@ -1,16 +1,15 @@
 """Samples whose methylation contradicts their label, as a man recorded as a woman does."""
 
-from functools import partial
-
 import numpy as np
 from scipy import special
 
 from cytowas import journal
 from cytowas.design.model_matrix import Design
 from cytowas.errors import counted, listing
+from cytowas.inference.projection import fit_matrix
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats
-from cytowas.numerics.least_squares import filled_residuals, fit_rows
+from cytowas.numerics.least_squares import filled_residuals
 from cytowas.numerics.significance import benjamini_hochberg, two_sided_p
 
 # One genotype or outlier must not decide; nor must a median of one or two samples.
@@ -29,7 +28,7 @@ def warn_of_contradicted_labels(betas: BlockMatrix, design: Design) -> None:
     two_valued = [column for column in range(values.shape[1]) if _splits_in_two(values[:, column])]
     if not two_valued:
         return
-    fits = betas.stack(partial(fit_rows, basis=basis))
+    fits = fit_matrix(betas, basis)
     usable = (fits.rss > 0) & (fits.df > 0)
     to_coefficients = np.linalg.inv(design.triangle)[two_valued] * np.ptp(values[:, two_valued], axis=0)[:, None]
     effects, precision = (

@@ -1,7 +1,6 @@
 """The same person or DNA more than once. Tested as if independent, repeats give false hits."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,11 @@ from cytowas.association.corrections.auto.constants import NEGLIGIBLE
 from cytowas.association.study_checks.recorded import people
 from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError, counted, listing
+from cytowas.inference.projection import fit_matrix
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Integers
-from cytowas.numerics.least_squares import filled_residuals, fit_rows
+from cytowas.numerics.least_squares import filled_residuals
 
 # The most variable CpGs mostly follow genotypes. With fewer than the least, chance correlations near the limit.
 _FEWEST_CPGS, _MOST_CPGS = 100, 1000
@@ -72,7 +72,7 @@ def _sharing(labels: pd.Series) -> Integers:
 
 def _alike(betas: BlockMatrix, design: Design) -> Integers:
     """Pairs (pairs, 2) of samples whose residuals correlate, once the patterns that many share are scaled down."""
-    fits = betas.stack(partial(fit_rows, basis=design.basis))
+    fits = fit_matrix(betas, design.basis)
     rss = np.where(2 * fits.n > len(design.samples), fits.rss, 0.0)
     count = min(int((rss > 0).sum()) // 2, _MOST_CPGS)
     if count < _FEWEST_CPGS or design.residual_df < _SAMPLES_PER_FACTOR:

@@ -1,0 +1,105 @@
+"""Lets analyses of the same values share their common steps. Outside :func:`reusing`, each step simply runs."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, TypeVarTuple
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from cytowas import journal
+from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.resources import spare_memory
+from cytowas.numerics import Floats
+
+R = TypeVar("R")
+Arguments = TypeVarTuple("Arguments")
+
+# A step whose arguments change with every analysis must not fill the memory.
+_KEPT_PER_STEP = 4
+
+
+@dataclass(eq=False)
+class Commons:
+    """What several analyses of the same samples have in common. Threads may share it."""
+
+    exposures: Floats
+    """(samples, columns): the tested columns of the analyses that are about to run."""
+    kept: dict[Any, dict[Hashable, Any]] = field(default_factory=lambda: defaultdict(dict))
+    locks: dict[Any, Any] = field(default_factory=dict)
+
+
+commons: ContextVar[Commons | None] = ContextVar("commons", default=None)
+
+
+@contextmanager
+def reusing(shared: Commons | None) -> Iterator[None]:
+    """Inside the block, :func:`reused` keeps its results here."""
+    token = commons.set(shared)
+    try:
+        yield
+    finally:
+        commons.reset(token)
+
+
+def reused(step: Callable[[*Arguments], R], *arguments: *Arguments) -> R:
+    """``step(*arguments)``, or what it gave an earlier analysis, with the same entries in the journal.
+
+    The step must depend on its arguments alone, and its result must not be changed. Arrays, numbers and text are
+    compared by value, and other objects, such as matrices, by identity.
+    """
+    if (shared := commons.get()) is None:
+        return step(*arguments)
+    key = tuple(map(_key, arguments))
+    with shared.locks.setdefault(step, threading.RLock()):
+        kept = shared.kept[step]
+        if (found := kept.get(key)) is None:
+            with journal.recording(logged=False) as entries:
+                # Keeping the arguments keeps their identities from being given to other objects.
+                found = step(*arguments), entries, arguments
+        # The latest comes last. Other threads may be looking through the old dictionary.
+        latest = [*(item for item in kept.items() if item[0] != key), (key, found)]
+        shared.kept[step] = dict(latest[-_KEPT_PER_STEP:])
+    result, entries, _ = found
+    for write, texts in ((journal.warn, entries.warnings), (journal.note, entries.notes)):
+        for text in texts:
+            write(text)
+    for name, n in entries.counts.items():
+        journal.count(name, n)
+    return result
+
+
+def is_shared(matrix: BlockMatrix) -> bool:
+    """Whether the matrix is the result of a reused step, and so one that later analyses will meet again."""
+    steps = [] if (shared := commons.get()) is None else list(shared.kept.values())
+    return any(result is matrix for kept in steps for result, *_ in kept.values())
+
+
+def resident(matrix: BlockMatrix) -> BlockMatrix:
+    """For analyses that share it, the matrix in memory with its steps done, if half of the spare memory holds it.
+
+    Blocks are kept in single precision where that loses nothing, as for a store.
+    """
+    n_values, size = matrix.shape[0] * matrix.shape[1], matrix.rows_per_block
+    if commons.get() is None or not (matrix.steps or matrix.in_shared_files):
+        return matrix
+    first = matrix.read(slice(0, min(size, len(matrix.cpgs))))
+    kind = np.float32 if np.array_equal(first, first.astype(np.float32), equal_nan=True) else np.float64
+    if n_values * np.dtype(kind).itemsize > spare_memory() / 2:
+        return matrix
+    values = np.empty(matrix.shape, kind)
+    for rows, block in matrix.map(lambda block, rows: (slice(rows.start, rows.stop), block), range(len(values))):
+        values[rows] = block
+        if kind is np.float32 and not np.array_equal(values[rows], block, equal_nan=True):
+            return matrix
+    return replace(matrix, source=values, steps=())
+
+
+def _key(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.shape, xxh3_128_digest(np.ascontiguousarray(value).data)
+    return value if isinstance(value, str | int | float | None) else ("object", id(value))
