@@ -127,12 +127,21 @@ def _weighted_basis(absorbed: Floats, covariates: Floats, weights: Floats) -> tu
 
 
 def _response(samples: Integers, observed: Floats, time: Floats | None, strata: Integers) -> Response:
-    observed, continues = observed[samples].astype(float), np.diff(strata[samples], prepend=-1) == 0
+    observed, strata = observed[samples].astype(float), strata[samples]
+    continues = (np.diff(strata, prepend=-1) == 0) * 1.0
     if time is None:
-        return Response(observed, continues * 1.0, *np.empty((3, 0), np.uint64))
+        none = np.empty(0, np.uint64)
+        return Response(observed, continues, none, none, none, np.empty((2, 0)), np.zeros(len(samples), np.uint64))
     events = np.flatnonzero(observed)
-    tied = np.r_[False, (np.diff(time[samples][events]) == 0) & (np.diff(strata[samples][events]) == 0)]
-    ties = np.cumsum(~tied) - 1
-    first = events[~tied][ties]
-    positions = np.array([events, first + np.bincount(ties)[ties], first * continues[first]], np.uint64)
-    return Response(observed, continues * 1.0, *positions)
+    same_stratum = np.diff(strata[events], append=-1) == 0
+    tied = same_stratum & (np.diff(time[samples][events], append=-1) == 0)
+    ties = np.cumsum(~tied) - ~tied
+    first = np.searchsorted(ties, ties)
+    before = events[first] * continues[events[first]]
+    # Each sample's next event in this order, which is in its own stratum unless it outlasts none of them.
+    following = np.searchsorted(events, np.arange(len(samples)))
+    at_risk = np.append(strata[events], -1)[following] == strata
+    latest = 2 * np.where(at_risk, np.append(first, 0)[following], len(events)) + observed
+    positions = np.array([events, events[first] + np.bincount(ties)[ties], before], np.uint64)
+    goes_on = np.array([same_stratum, tied], float)
+    return Response(observed, continues, positions[0], positions[1], positions[2], goes_on, latest.astype(np.uint64))

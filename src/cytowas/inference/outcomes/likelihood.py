@@ -12,7 +12,8 @@ import numpy as np
 from cytowas.inference.outcomes.products import four, routine, weighted_gram
 from cytowas.numerics import Floats, Integers
 
-_LOWEST_EXPONENT = -400.0
+# Beyond this a risk is as good as 0 or infinite, and sums and products of risks still cannot overflow.
+_FARTHEST = 300.0
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
@@ -33,6 +34,13 @@ class Response(NamedTuple):
     """(events,): the position after the last event that is tied with it."""
     before: Integers
     """(events,): the position of the first event that is tied with it, or 0 if that starts the stratum."""
+    goes_on: Floats
+    """(2, events): 1 if the next event is in the same stratum, and 1 if it is also at the same time; else 0."""
+    latest: Integers
+    """(samples,): twice the number of the latest event at which a sample is at risk, plus 1 if it is one of the ties.
+
+    For a sample that is in no risk set, that number is one past the last event's.
+    """
 
 
 class State(NamedTuple):
@@ -48,13 +56,17 @@ class State(NamedTuple):
     weights: Floats
     """(samples,): the binomial variance, or for Cox the expected number of events."""
     risks: Floats
-    """(samples,): exp(η), up to a factor."""
+    """(samples,): exp(η), or for logistic regression the odds of the less likely outcome."""
     direction: Floats
     """(1, samples): a combination of the columns."""
     running: Floats
     """(4, samples + 1): running sums."""
+    table: Floats
+    """(2 × events + 2,): the sums that ``Response.latest`` points to. The last two stay 0."""
     removed: Floats
     """(events,): the share of the tied events that Efron's rule takes out of the risk set."""
+    counted: Floats
+    """(events,): 1 where the CpG has a value, else 0."""
     hazards: Floats
     """(events,): one over the total risk in the risk set; 0 for an event whose CpG value is missing."""
     ones: Floats
@@ -66,14 +78,15 @@ class State(NamedTuple):
 def new_state(response: Response, terms: int) -> State:
     """Working arrays for a model with this many columns."""
     n, events = len(response.observed), len(response.events)
-    shapes = [(n,)] * 6 + [(1, n), (4, n + 1)] + [(events,)] * 3 + [(terms, events)]
-    return State._make(np.ones(shape) for shape in shapes)
+    shapes = [(n,)] * 6 + [(1, n), (4, n + 1), (2 * events + 2,)] + [(events,)] * 4 + [(terms, events)]
+    state = State._make(np.zeros(shape) for shape in shapes)
+    state.ones[:] = 1.0
+    return state
 
 
 @routine
 def _exp(x: float) -> float:
-    """exp(x) for x ≤ 0, to 1e-13. Unlike the C library's it vectorises, which halves the time of a fit."""
-    x = max(x, _LOWEST_EXPONENT)
+    """exp(x) within ±700, to 1e-13. Unlike the C library's it vectorises, which halves the time of a fit."""
     twos = np.floor(x * (1 / math.log(2)) + 0.5)
     rest, series = x - twos * math.log(2), 0.0
     for coefficient in _TAYLOR:
@@ -86,9 +99,9 @@ def count_ties(response: Response, state: State) -> None:
     """Set Efron's shares, 0, 1/d, … (d − 1)/d for d tied events, among the samples that are present."""
     first, tied = 0, 0.0
     for k in range(len(response.events)):
-        state.removed[k] = tied
-        tied += state.present[response.events[k]]
-        if response.events[k] + 1 == response.through[k]:
+        state.removed[k], state.counted[k] = tied, state.present[response.events[k]]
+        tied += state.counted[k]
+        if not response.goes_on[1, k]:
             for other in range(first, k + 1):
                 state.removed[other] /= max(tied, 1.0)
             first, tied = k + 1, 0.0
@@ -104,7 +117,7 @@ def evaluate(response: Response, state: State) -> float:
 def _logistic(observed: Floats, state: State) -> float:
     eta, present, residuals, weights, odds = state.eta, state.present, state.residuals, state.weights, state.risks
     for i in range(len(eta)):
-        odds[i] = _exp(-abs(eta[i])) * present[i]
+        odds[i] = _exp(-min(abs(eta[i]), _FARTHEST)) * present[i]
     total = 0.0
     for i in range(len(eta)):
         likelier = 1 / (1 + odds[i])
@@ -123,25 +136,26 @@ def _logistic(observed: Floats, state: State) -> float:
 @routine
 def _cox(response: Response, state: State) -> float:
     eta, present, risks, hazards, observed = state.eta, state.present, state.risks, state.hazards, response.observed
-    top, total, product = eta[0], 0.0, 1.0
+    total, product = 0.0, 1.0
     for i in range(len(eta)):
-        top = max(top, eta[i])
-    for i in range(len(eta)):
-        risks[i] = _exp(eta[i] - top) * present[i]
-        total += (eta[i] - top) * observed[i] * present[i]
+        bounded = min(max(eta[i], -_FARTHEST), _FARTHEST)
+        risks[i] = _exp(bounded) * present[i]
+        total += bounded * observed[i] * present[i]
     running, continues, risk = state.running[0], response.continues, 0.0
-    running[0] = 0.0
-    for i in range(len(eta)):
-        running[i + 1] = risk = risk * continues[i] + risks[i]
+    # A running sum waits for its last addition, so it takes two samples at a time.
+    for pair in range(len(eta) // 2):
+        i, j = 2 * pair, 2 * pair + 1
+        running[j] = risk * continues[i] + risks[i]
+        running[j + 1] = risk = risk * (continues[i] * continues[j]) + (risks[i] * continues[j] + risks[j])
+    running[-1] = running[-2] * continues[-1] + risks[-1]
     _at_events(response, state, running, state.ones, hazards)
+    counted = state.counted
     for k in range(len(hazards)):
-        if present[response.events[k]]:
-            product *= hazards[k]
-            hazards[k] = 1 / hazards[k]
-        else:
-            hazards[k] = 0.0
+        product *= hazards[k] if counted[k] else 1.0
         if not 1e-100 < product < 1e100:
             total, product = total - math.log(product), 1.0
+    for k in range(len(hazards)):
+        hazards[k] = 1 / hazards[k] if counted[k] else 0.0
     residuals, weights = state.residuals, state.weights
     _sum_while_at_risk(response, state, hazards, weights)
     for i in range(len(eta)):
@@ -161,21 +175,24 @@ def _at_events(response: Response, state: State, running: Floats, factors: Float
 @routine
 def _sum_while_at_risk(response: Response, state: State, values: Floats, sums: Floats) -> None:
     """For each sample, the sum of ``values`` (events,) over the risk sets that it is in."""
-    running, continues, removed, total = state.running[0], response.continues, state.removed, 0.0
-    for i in range(len(running)):
-        running[i] = 0.0
-    for k in range(len(values)):
-        running[response.through[k]] += (1 - removed[k]) * values[k]
-        running[response.before[k]] += removed[k] * values[k]
-    for i in range(len(sums) - 1, -1, -1):
-        sums[i] = total + running[i + 1]
-        total = sums[i] * continues[i]
+    table, removed, goes_on, latest, total, lost = (
+        state.table,
+        state.removed,
+        response.goes_on,
+        response.latest,
+        0.0,
+        0.0,
+    )
+    for k in range(len(values) - 1, -1, -1):
+        total, lost = total * goes_on[0, k] + values[k], lost * goes_on[1, k] + removed[k] * values[k]
+        table[np.uint64(2 * k)], table[np.uint64(2 * k + 1)] = total, total - lost
+    for i in range(len(sums)):
+        sums[i] = table[latest[i]]
 
 
 @routine
 def _risk_set_means(response: Response, state: State, columns: Floats, size: int) -> None:
     running, risks, continues = state.running, state.risks, response.continues
-    running[0, 0] = 0.0
     for start in range(0, size, 4):
         # A running sum waits for its last addition, so four take no longer than one.
         a, b, c, d = four(start, size)
@@ -214,8 +231,8 @@ def score_residuals(response: Response, state: State, columns: Floats, scores: F
     for i in range(len(column)):
         scores[i] = scores[i] * state.risks[i] + column[i] * state.residuals[i]
     for k in range(len(means)):
-        tied, total = tied + state.present[response.events[k]], total + means[k]
-        if response.events[k] + 1 == response.through[k]:
+        tied, total = tied + state.counted[k], total + means[k]
+        if not response.goes_on[1, k]:
             for event in response.events[first : k + 1]:
                 scores[event] -= state.present[event] * total / max(tied, 1.0)
             first, tied, total = k + 1, 0.0, 0.0

@@ -20,6 +20,9 @@ FITTED, UNDETERMINED, SEPARATED, NOT_CONVERGED = range(4)
 
 # The squared distance to the maximum, in standard errors. One more Newton step is then added to the estimate.
 _TOLERANCE = 1e-10
+# The standard error is off by up to half the distance, which for logistic regression may be longer: R's own is off by
+# 3e-4. That needs a settled fit, whose next step has a small squared length; separation never settles.
+_LOGISTIC_TOLERANCE, _SETTLED = 2e-8, 1e-6
 _BFGS_STEPS, _MOST_STEPS = 12, 150
 # Information, where the start has 1 in every direction, that is rounding error.
 _NO_INFORMATION = 1e-13
@@ -124,23 +127,24 @@ def _maximise(response: Response, state: State, columns: Floats, size: int, sear
     """
     point, gradient, step = search.point[:size], search.gradient[:size], search.step[:size]
     # Without a step to take, nothing else would bring the state to this η.
-    if np.isnan(height) or dot(gradient, gradient) < _TOLERANCE:
+    if np.isnan(height) or dot(gradient, gradient) < _LOGISTIC_TOLERANCE:
         height = evaluate(response, state)
         products(columns, state.residuals, gradient)
     for a in range(size):
         point[a] = 0.0
         for b in range(size):
             search.inverse[a, b] = 1.0 if a == b else 0.0
-    exact = False
+    exact, enough = False, _TOLERANCE if len(response.events) else _LOGISTIC_TOLERANCE
     for count in range(_MOST_STEPS):
         if not exact:
             for a in range(size):
                 step[a] = dot(gradient, search.inverse[a])
-            exact = count == _BFGS_STEPS or dot(step, gradient) < _TOLERANCE / 2
+            exact = count == _BFGS_STEPS or dot(step, gradient) < enough / 2
         if exact:
             _newton_step(response, state, columns, size, search)
-            if dot(step, gradient) < _TOLERANCE:
-                return height
+            distance = dot(step, gradient)
+            if distance < _TOLERANCE or (distance < enough and dot(step, step) < _SETTLED):
+                return height + distance / 2
 
         length = 1.0
         add_combination(columns, step, state.eta)
