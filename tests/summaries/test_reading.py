@@ -144,7 +144,14 @@ def test_mistakes_are_explained(clean, tmp_path):
         path.write_text(content)
         with pytest.raises(InputError, match=message):
             read(path)
-    with pytest.raises(InputError, match=r"no results.csv.*table.csv"):
+
+
+def test_a_folder_stands_for_its_only_table_of_results(clean, tmp_path):
+    for name in ("bmi.csv", "summary.csv", "table_one.csv"):
+        clean.to_csv(tmp_path / name)
+    assert_same(read(tmp_path), clean)
+    clean.to_csv(tmp_path / "smoking.csv")
+    with pytest.raises(InputError, match=r"no results.csv.*bmi.csv, smoking.csv"):
         read(tmp_path)
 
 

@@ -44,6 +44,7 @@ class MetaResult(Result):
 
     _analysis: MetaAnalysis
     _left_out: LeaveOneOut
+    _figures: bool
 
     @property
     def results(self) -> pd.DataFrame:
@@ -134,6 +135,10 @@ class MetaResult(Result):
             from cytowas.association.regions.table import write_bed
 
             write_bed(self.regions, folder / "regions.bed")
+        if self._figures:
+            from cytowas.report.figures import save_figures
+
+            save_figures(self._page(), folder / "figures")
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -164,6 +169,7 @@ def meta(
     trust: str | Sequence[str] = (),
     columns: Named | None = None,
     annotation: Source | None = None,
+    figures: bool = False,
     threads: int | None = None,
     memory: Memory = None,
 ) -> MetaResult:
@@ -194,6 +200,8 @@ def meta(
         Names of columns that are not recognised, such as ``{"effect": "b1", "se": ["s1", "sigma"]}``.
     annotation
         Positions and genes: a manifest, a table or an array's name. By default a cohort's own, or a cached manifest.
+    figures
+        Have ``save`` write each of the report's figures as PDF and PNG, at a journal's column width.
     threads, memory
         The most that the process may use, such as 8 and ``"4G"``; by default all available.
 
@@ -230,7 +238,7 @@ def meta(
     )
     analysis = analysis.with_regions(neighbours) if regions else analysis
     places = cached_annotation(analysis.table.index) if places is None else places
-    return MetaResult(current_run(), analysis.annotated(places), leave_one_out)
+    return MetaResult(current_run(), analysis.annotated(places), leave_one_out, figures)
 
 
 def _neighbours_of(name: str, source: object) -> Source:

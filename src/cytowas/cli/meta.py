@@ -25,6 +25,7 @@ Rescale = Annotated[
     list[str] | None,
     typer.Option(metavar="COHORT=FACTOR", help="Multiply a cohort's effects: 0.01 for percentages, -1 for its sign."),
 ]
+Figures = Annotated[bool, typer.Option("--figures", help="Also save each figure as PDF and PNG, for a paper.")]
 Trust = Annotated[list[str] | None, typer.Option(metavar="COHORT", help="Pool this cohort even if it fails a check.")]
 
 
@@ -42,6 +43,7 @@ def meta(
     trust: Trust = None,
     columns: shared.Columns = None,
     annotation: shared.Annotation = None,
+    figures: Figures = False,
     report: shared.Report = True,
     threads: shared.Threads = None,
     memory: shared.Memory = None,

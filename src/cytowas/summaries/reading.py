@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +30,8 @@ TESTS = ("effect", "se", "p", "n")
 PLACES = ("chr", "pos", "gene")
 SPANS = ("chr", "start", "end")
 _OUR_FILES = ("results.csv", "results.csv.gz", "metal.txt")
+# Any table but those that a plan shares beside its results.
+_TABLE = re.compile(r"(?!(summary|table_one|README)\.|.*neighbours\.|\.).+\.(csv|tsv|txt)(\.gz)?")
 # Without a standard error, the first of these that a table has gives one.
 _GIVE_SE = (("statistic",), ("ci_low", "ci_high"), ("p",))
 
@@ -109,9 +112,12 @@ def results_file(path: Path) -> Path:
         return path
     if found := next((path / name for name in _OUR_FILES if (path / name).is_file()), None):
         return found
+    names = sorted(entry.name for entry in path.iterdir())
+    if len(tables := [name for name in names if _TABLE.fullmatch(name)]) == 1:
+        journal.note(f"Took {tables[0]} as the results in {path}.")
+        return path / tables[0]
     raise InputError(
-        f"The folder {path} has no results.csv. Name one of its tables: it has "
-        f"{listing(sorted(entry.name for entry in path.iterdir()))}."
+        f"The folder {path} has no results.csv. Name one of its tables: it has {listing(tables or names)}."
     )
 
 

@@ -122,6 +122,7 @@ def _pooled(analysis: MetaAnalysis) -> list[str | Table | Plot]:
     for column in ("p", "fdr", "p_random", "p_left_out"):
         top[column] = top[column].astype(object).mask(top[column] < 1e-300, "<1e−300")
     forests = tuple(partial(plot_forest, analysis=analysis, position=row) for row in rows[:_FORESTS])
+    names = tuple(f"forest_{cpg}" for cpg in top.index[:_FORESTS])
     parts: list[str | Table | Plot] = [
         *manhattan(table),
         Table(
@@ -129,7 +130,7 @@ def _pooled(analysis: MetaAnalysis) -> list[str | Table | Plot]:
             "The strongest CpGs by fixed effects. Direction has a sign for each cohort, in the order below. The last "
             "column is the largest p when one cohort is left out.",
         ),
-        Plot(forests, "The cohorts' effects at the strongest CpGs.", height=1.5 + 0.22 * len(analysis.checks)),
+        Plot(forests, "The cohorts' effects at the strongest CpGs.", 1.5 + 0.22 * len(analysis.checks), names),
     ]
     if len(hits := analysis.hits):
         parts.append(
