@@ -1,15 +1,13 @@
 """Time IDAT preprocessing beside mepylome, and ComBat beside R's sva.
 
-The arrays are copies of one real 450K green file with a simulated red one, so CYTOWAS_VALIDATION_DATA must name
-the validation data. PEER_PYTHON names a Python that has mepylome; without it that column is empty.
+The arrays are links to seven real 450K pairs, so CYTOWAS_VALIDATION_DATA must name the validation data. The largest
+run needs 6 GB of temporary disk. PEER_PYTHON names a Python that has mepylome; without it that line is left out.
 ComBat needs Debian's r-bioc-sva. Neither side downloads anything.
 """
 
 import gzip
 import os
-import struct
 import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -17,12 +15,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import best_time, print_header, print_row, run_r, thread_option
+from processes import measure
 
 import cytowas
-from cytowas.io.arrays.idat import read_idat
 from cytowas.matrix.scales import beta_to_m
 
-N_SAMPLES, N_PEER = 200, 20
+N_FEW, N_MANY, N_STUDY, N_PEER = 7, 105, 1000, 20
+FAILED = "GSM1865172"
+METHODS = {
+    "noob, with every check": [],
+    "`--detection poobah`": ["--detection", "poobah"],
+    "`--normalise funnorm`": ["--normalise", "funnorm"],
+    "`--normalise noob-bmiq`": ["--normalise", "noob-bmiq"],
+}
 MEPYLOME = """
 import sys, time
 from pathlib import Path
@@ -34,7 +39,7 @@ for green in sorted(folder.glob("many/*_Grn.idat"))[:n]:
     start = time.process_time()
     betas = MethylData(RawData(str(green)[:-9], manifest=manifest), prep="noob").betas
     times.append(time.process_time() - start)
-print(sorted(times)[n // 2])
+print(sorted(times)[n // 2], time.process_time())
 """
 
 
@@ -47,70 +52,54 @@ def write_manifest(data, path):
     table = probes[list(names)].rename(columns=names).assign(Name=probes["probe_id"], CHR=probes["chr"].str[3:])
     path.write_text(f"[Assay],,,,,,,\n{table.to_csv(index=False)}[Controls],,,,,,,\n")
     controls.reindex(columns=[*controls.columns, *range(4)]).to_csv(path, mode="a", header=False, index=False)
-    return probes, controls
 
 
-def write_arrays(data, folder):
-    probes, controls = write_manifest(data, folder / "manifest.csv")
-    source = data / "hm450-full-green/5723646052_R02C02_Grn.idat.gz"
-    (addresses, green, *_), contents = read_idat(source), bytearray(gzip.decompress(source.read_bytes()))
-    (folder / "Grn").write_bytes(contents)
-
-    def at(listed):
-        return np.isin(addresses, np.asarray(listed, float))
-
-    in_green, in_red = (at(probes.loc[probes["color"] == c, ["address_a", "address_b"]]) for c in ("Grn", "Red"))
-    bright_controls, second = (
-        controls["type"].isin(["NORM_A", "NORM_T"]),
-        at(probes["address_a"][probes["type"] == "II"]),
-    )
-    rng, red = np.random.default_rng(0), green.astype(float)
-    red[in_red], red[in_green] = rng.choice(green[in_green], in_red.sum()), rng.choice(green[in_red], in_green.sum())
-    red[second] = np.maximum(12_000 - red[second], 500) * rng.lognormal(0, 0.3, second.sum())
-    red[at(controls["address"][bright_controls])] = 6000
-    fields = dict(struct.iter_unpack("<Hq", contents[16 : 16 + 10 * contents[12]]))
-    contents[fields[104] : fields[104] + green.nbytes] = red.clip(0, 65_535).astype("<u2").tobytes()
-    (folder / "Red").write_bytes(contents)
-    for name, n in (("one", 1), ("many", N_SAMPLES)):
-        (folder / name).mkdir()
-        for sample in range(n):
-            for channel in ("Grn", "Red"):
-                os.link(
-                    folder / channel, folder / name / f"{5723646000 + sample // 12}_R{sample % 12:02}C01_{channel}.idat"
-                )
+def link_arrays(files, folder, n):
+    """A folder of n pairs, which repeat those among the files."""
+    folder.mkdir()
+    greens = sorted(path for path in files if "_Grn" in path.name)
+    for sample in range(n):
+        green = greens[sample % len(greens)]
+        for channel in ("Grn", "Red"):
+            link = folder / f"{5723646000 + sample // 12}_R{sample % 12:02}C01_{channel}{''.join(green.suffixes)}"
+            link.symlink_to(green.with_name(green.name.replace("Grn", channel)))
+    return folder
 
 
-def measure(*command):
-    """The CPU seconds, peak MiB and output of a process."""
-    # A child's peak starts at its parent's, so a small process stands between.
-    between = "import os, sys; use = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
-    between += "print(use[2].ru_utime + use[2].ru_stime, use[2].ru_maxrss / 1024); sys.exit(use[1] != 0)"
-    done = subprocess.run(
-        [sys.executable, "-c", between, *map(str, command)], check=True, capture_output=True, text=True
-    )
-    *output, cpu, peak = done.stdout.split()
-    return float(cpu), float(peak), output
+def peer_cost(peer, folder, n):
+    """mepylome's CPU seconds for a sample, and for its whole process."""
+    command = [peer, "-c", MEPYLOME, folder, str(n)]
+    return map(float, subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-2:])
 
 
 def preprocessing(threads):
+    data = Path(os.environ["CYTOWAS_VALIDATION_DATA"], "arrays").absolute()
+    packed = [path for path in (data / "hm450-saliva").glob("*.idat.gz") if FAILED not in path.name]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        write_arrays(Path(os.environ["CYTOWAS_VALIDATION_DATA"], "arrays"), folder)
-        command = [sys.executable, "-m", "cytowas", "preprocess", "--manifest", folder / "manifest.csv"]
-        command += ["--threads", threads, "-o", folder / "out"]
-        one, many = (measure(*command, folder / name, "--no-report") for name in ("one", "many"))
-        reported = measure(*command, folder / "many")
-        theirs = ["", ""]
+        write_manifest(data, folder / "manifest.csv")
+        for path in packed:
+            (folder / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
+        unpacked = [folder / path.stem for path in packed]
+        few, many = (link_arrays(unpacked, folder / name, n) for name, n in (("few", N_FEW), ("many", N_MANY)))
+        run = partial(measure, "preprocess", "--manifest", folder / "manifest.csv", "--threads", threads)
+        run = partial(run, "-o", folder / "out")
+
+        print("| 450K, IDATs to stored betas | Each further sample (CPU s) | Peak (MiB) |\n|---|---|---|")
+        for label, options in METHODS.items():
+            small, large = (run(arrays, "--no-report", *options) for arrays in (few, many))
+            each = (large.cpu_seconds - small.cpu_seconds) / (N_MANY - N_FEW)
+            print(f"| {label} | {each:.3f} | {large.mebibytes:.0f} |", flush=True)
+        one = run(link_arrays(unpacked, folder / "one", 1), "--no-report")
+        print(f"\nA whole process for one sample: {one.cpu_seconds:.1f} CPU s")
+        study = run(link_arrays(packed, folder / "study", N_STUDY), "--normalise", "funnorm")
+        print(
+            f"{N_STUDY:,} gzipped pairs, funnorm and report: {study.cpu_seconds:.0f} CPU s, {study.mebibytes:.0f} MiB"
+        )
         if peer := os.environ.get("PEER_PYTHON"):
             # The first run prepares its manifest, which is not counted.
-            each = float(measure(peer, "-c", MEPYLOME, folder, N_PEER)[2][-1])
-            theirs = [f"{each:.3g}", f"{measure(peer, '-c', MEPYLOME, folder, 1)[0]:.3g}"]
-    print("| 450K, IDATs to noob betas | cytowas, stored (CPU s) | mepylome, in memory (CPU s) | cytowas peak (MiB) |")
-    print("|---|---|---|---|")
-    print(f"| Each further sample | {(many[0] - one[0]) / (N_SAMPLES - 1):.3g} | {theirs[0]} | |")
-    print(f"| A whole process for one sample | {one[0]:.3g} | {theirs[1]} | {one[1]:.0f} |")
-    print(f"| {N_SAMPLES} samples | {many[0]:.3g} | | {many[1]:.0f} |")
-    print(f"| {N_SAMPLES} samples, with the report | {reported[0]:.3g} | | {reported[1]:.0f} |\n", flush=True)
+            (each, _), (_, whole) = peer_cost(peer, folder, N_PEER), peer_cost(peer, folder, 1)
+            print(f"mepylome's noob, in memory: {each:.3f} CPU s a sample, and {whole:.1f} for a whole process\n")
 
 
 def batch_correction(threads):

@@ -11,6 +11,7 @@ from scipy import stats
 import cytowas
 from cytowas import InputError
 from cytowas.io.matrices.betas import read_betas
+from cytowas.matrix.blocks import BlockMatrix
 from cytowas.preprocessing.combat import adjustment as combat
 from cytowas.preprocessing.combat.batch_check import check_batches
 
@@ -181,3 +182,13 @@ def test_a_batch_of_one_sample_does_not_weaken_the_others_correction(prior):
     corrected = run(values, sheet.assign(plate=[9, *PLATE[1:]]), prior=prior).corrected
     assert corrected.notna().all(axis=None)
     assert (corrected - signal).iloc[:, 1:].T.groupby(PLATE[1:]).mean().std().mean() < 0.05
+
+
+def test_a_very_large_study_is_checked_on_whole_chips():
+    rng, samples = np.random.default_rng(0), pd.Index([f"s{i}" for i in range(3000)])
+    chips = rng.permutation(3000) // 12
+    values = rng.normal(size=(40, 3000)) + np.outer(rng.normal(size=40), rng.normal(size=250)[chips])
+    check = check_batches(BlockMatrix(pd.RangeIndex(40), samples, values), pd.DataFrame({"chip": chips}, samples))
+    assert len(check.scores) == 1200
+    assert check.batches["chip"].nunique() <= 200
+    assert check.associated == ["chip"]

@@ -11,10 +11,13 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics.eigen import count_above_noise, leading_vectors
 from cytowas.numerics.one_way import OneWay
 from cytowas.numerics.weighted import filled_deviations
+from cytowas.preprocessing.runs import spread_runs
 
 LEVEL = 0.05
 _TECHNICAL = re.compile(r"(sample[ ._])?plate([ ._]?id)?|batch|chip", re.IGNORECASE)
 _MOST_CPGS, _MOST_COMPONENTS, _FEWEST_CPGS, _FEWEST_SAMPLES = 20_000, 20, 20, 4
+_RUNS, _RUN_SAMPLES = 100, 12
+"""Memory grows with the square of the samples, so a larger study is checked on this many runs of about a chip."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,10 @@ def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | No
     ``None`` if there is nothing to test: too few samples or CpGs, or no variable that splits them into groups.
     """
     labels = batches.loc[matrix.samples].astype(str).replace("", np.nan)
+    if labels.size and len(labels) > _RUNS * _RUN_SAMPLES:
+        by_batch = labels.sort_values(labels.nunique().idxmax(), kind="stable").index
+        labels = labels[labels.index.isin(by_batch[spread_runs(len(labels), _RUNS, _RUN_SAMPLES)])]
+        matrix = matrix.select_samples(labels.index)
     labels = labels.loc[:, labels.nunique().between(2, labels.count() - 1)]
     if labels.empty or len(labels) < _FEWEST_SAMPLES:
         return None

@@ -11,8 +11,9 @@ from cytowas import journal
 from cytowas.errors import counted, listing
 from cytowas.io.annotation.positions import rows_for
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.numerics import Floats, Integers
+from cytowas.numerics import Floats
 from cytowas.preprocessing.quality.sex import as_sexes, sex_column
+from cytowas.preprocessing.runs import spread_runs
 from cytowas.preprocessing.tallies import MAD_TO_SD
 
 _FEWEST_ON_X = 100
@@ -60,7 +61,7 @@ def _by_x_inactivation(betas: BlockMatrix, stated: pd.Series, annotation: pd.Dat
     rows = np.flatnonzero(rows_for(annotation[["chr"]], betas.cpgs)["chr"].array == "chrX")
     if len(rows) < _FEWEST_ON_X:
         return None
-    rows = rows[_runs(len(rows), *_RUNS_ON_X)]
+    rows = rows[spread_runs(len(rows), *_RUNS_ON_X)]
     low, under = betas.select_rows(rows).sum(lambda block: ((block < 0.2).sum(axis=0), (block < 0.6).sum(axis=0)))
     half = 1 - low / np.where(under >= _FEWEST_ON_X / 4, under, np.nan)
     men, women = half < _MAN_BELOW, half > _WOMAN_ABOVE
@@ -73,7 +74,7 @@ def _by_markers(betas: BlockMatrix, codes: np.ndarray) -> np.ndarray | None:
     groups = np.equal.outer(codes, [0, 1])
     if groups.sum(axis=0).min() < _FEWEST_OF_EACH:
         return None
-    rows = _runs(len(betas.cpgs), *_RUNS_ANYWHERE)
+    rows = spread_runs(len(betas.cpgs), *_RUNS_ANYWHERE)
 
     def difference(block: Floats) -> Floats:
         sizes = ~np.isnan(block) @ groups.astype(float)
@@ -92,8 +93,3 @@ def _by_markers(betas: BlockMatrix, codes: np.ndarray) -> np.ndarray | None:
         return None
     votes = (np.abs(values - other) < np.abs(values - own))[markers].sum(axis=0)
     return (codes >= 0) & (votes > _AGREEING * np.maximum((~np.isnan(values[markers])).sum(axis=0), _FEWEST_MARKERS))
-
-
-def _runs(n_rows: int, n_runs: int, length: int) -> Integers:
-    starts = np.linspace(0, max(n_rows - length, 0), n_runs).astype(int)
-    return np.unique(np.add.outer(starts, np.arange(min(length, n_rows))))

@@ -55,14 +55,18 @@ def flag_samples(qc: pd.DataFrame, sample_failures: float | None) -> pd.DataFram
     readable = ~found["undetected"]
     failed = found.any(axis=1) | (qc["problem"] != "")
     level = brightness(qc)
-    mixed = (qc["contamination"] >= CONTAMINATED) & (qc["contamination_p"] < _CONTAMINATION_P)
     flags = {
         "failed": failed,
         "bisulfite_failed": found["bisulfite"] & readable,
-        "contaminated": mixed & readable,
+        "contaminated": is_contaminated(qc["contamination"], qc["contamination_p"]) & readable,
         "dim": (level < DIM) & (level < level[~failed].median() - 1),
     }
     return pd.DataFrame(flags)
+
+
+def is_contaminated(share: Any, p: Any) -> Any:
+    """Whether an estimate of contamination, or each of several, is both large and significant."""
+    return (share >= CONTAMINATED) & (p < _CONTAMINATION_P)
 
 
 def brightness(qc: pd.DataFrame) -> pd.Series:

@@ -39,7 +39,7 @@ def batch_section(check: BatchCheck) -> Section:
         if check.associated
         else ""
     )
-    plot = Plot(panels, "The samples on the first two principal components of their beta values.", height=2.8)
+    plot = Plot(panels, f"{counted(len(check.scores), 'sample')} on their first two principal components.", height=2.8)
     return Section("Batch effects", [_verdict(check) + advice, plot, *_tests(check, "")])
 
 
