@@ -186,13 +186,14 @@ def test_the_manifest_is_downloaded_once_and_then_annotates(arrays, served):
     assert served[1] == ["/tiny.zip"]
 
 
-@pytest.mark.parametrize("fault", ["absent", "web page", "another array"])
+@pytest.mark.parametrize("fault", ["absent", "web page", "another array", "cut short"])
 def test_a_failed_download_gives_the_manual_route_and_caches_nothing(arrays, served, tmp_path, fault):
     served[0].unlink()
     if fault == "web page":
         served[0].write_text("<html>Please sign in</html>")
-    elif fault == "another array":
-        arrays.probes = arrays.probes.head(100)
+    elif fault != "absent":
+        arrays.probes = arrays.probes.head(100) if fault == "another array" else arrays.probes
+        arrays.controls = arrays.controls.head(0) if fault == "cut short" else arrays.controls
         arrays.write_manifest()
         with zipfile.ZipFile(served[0], "w") as archive:
             archive.write(arrays.manifest, "other.csv")

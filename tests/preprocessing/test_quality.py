@@ -107,9 +107,9 @@ def test_meffils_checks_find_only_the_planted_outliers():
     rng = np.random.default_rng(0)
     level, summaries = rng.uniform(10, 13, 60), rng.normal(100, 5, (60, len(SUMMARIES)))
     qc = pd.DataFrame({"u_median": level, "m_median": level + rng.uniform(-0.1, 0.1, 60), "predicted_sex": "M"})
-    qc["y_signal"] = rng.uniform(0.95, 1.05, 60)
+    qc["x_median"], qc["y_median"] = level, level + rng.uniform(-0.05, 0.05, 60)
     qc.loc[3, "m_median"] -= 0.5
-    qc.loc[4, "y_signal"], summaries[5, -1], summaries[:, 0] = 0.7, 200, np.nan
+    qc.loc[4, "y_median"], summaries[5, -1], summaries[:, 0] = level[4] - 0.5, 200, np.nan
     found = find_outliers(qc, summaries)
     assert found[found != ""].str.split().str[0].to_dict() == {3: "methylated", 4: "Y", 5: "out-of-band"}
 

@@ -13,7 +13,7 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.io.annotation.cpg_ids import base_names
 from cytowas.io.annotation.cpg_list import among
 from cytowas.io.annotation.positions import build_of, rows_for
-from cytowas.io.arrays.idat_folder import Pair
+from cytowas.io.arrays.idat_folder import WELL, Pair
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Flags, Floats
 from cytowas.options import Normalise
@@ -210,16 +210,16 @@ def _check_shared(cpgs: pd.Index, kinds: list[Kind]) -> None:
 def _with_wells(sheet: pd.DataFrame, chips: pd.Series, positions: pd.Series) -> pd.DataFrame:
     """Complete ``chip`` and ``position`` from what the scanner wrote inside the files."""
     scanned = pd.DataFrame({"chip": chips, "position": positions}).replace("", np.nan).dropna(axis=1, how="all")
-    given = sheet.reindex(columns=scanned.columns).replace("", np.nan)
-    if scanned.shape[1] == 2:
-        named = given.astype(str).apply(lambda column: column.str.upper())
-        comparable = named["chip"].str.fullmatch(r"\d{8,}") & named["position"].notna() & scanned.notna().all(axis=1)
-        if len(moved := sheet.index[comparable & (named != scanned).any(axis=1)]):
-            journal.warn(
-                f"The IDATs of {counted(len(moved), 'sample')} were scanned at another chip or position than their "
-                f"names say, so may have been renamed: {listing(moved)}. The sheet follows the names."
-            )
-    return sheet.assign(**{name: given[name].astype(str).fillna(scanned[name]) for name in scanned})
+    given = sheet.reindex(columns=["chip", "position"]).replace("", np.nan)
+    named = (given["chip"].astype(str) + "_" + given["position"].astype(str)).str.upper()
+    comparable = named.map(WELL.fullmatch, na_action="ignore").notna() & (chips != "") & (positions != "")
+    if len(moved := sheet.index[comparable & (named != chips + "_" + positions)]):
+        journal.warn(
+            f"The IDATs of {counted(len(moved), 'sample')} were scanned at another chip or position than their names "
+            f"say, so may have been renamed: {listing(moved)}. The sheet follows the names."
+        )
+    gaps = [name for name in scanned if given[name].isna().any()]
+    return sheet.assign(**{name: given[name].astype(str).fillna(scanned[name]) for name in gaps})
 
 
 def _with_array(sheet: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:

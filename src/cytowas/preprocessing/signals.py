@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from cytowas.numerics import Flags, Floats, Integers
-from cytowas.preprocessing.tallies import Tally
+from cytowas.preprocessing.tallies import Tally, median_and_mad
 
 if TYPE_CHECKING:
     from cytowas.preprocessing.layout import Layout
@@ -39,9 +39,9 @@ class Intensities:
         return [np.add(signal, offsets, dtype=np.intp) for signal, offsets in pairs]
 
     @cached_property
-    def counts(self) -> Integers:
-        """How often each intensity occurs: (methylated and unmethylated, channels, LEVELS)."""
-        return np.array([np.bincount(levels, minlength=2 * LEVELS) for levels in self.levels]).reshape(2, 2, LEVELS)
+    def counts(self) -> list[Integers]:
+        """For each of the two signals, how often each intensity occurs: (channels, LEVELS)."""
+        return [np.bincount(levels, minlength=2 * LEVELS).reshape(2, LEVELS) for levels in self.levels]
 
     @cached_property
     def total(self) -> Integers:
@@ -88,8 +88,7 @@ class Signals(Intensities):
 
     @cached_property
     def background(self) -> Background:
-        tallies = [Tally.of(negatives.astype(np.intp)) for negatives in self.negatives]
-        return Background(np.array([t.median() for t in tallies]), np.array([t.mad() for t in tallies]))
+        return Background(*np.transpose([median_and_mad(negatives) for negatives in self.negatives]))
 
     @cached_property
     def out_of_band_tallies(self) -> list[Tally]:

@@ -14,6 +14,13 @@ _HUBER_WIDTH = 1.5
 _HUBER_TOLERANCE = 1e-6
 
 
+def median_and_mad(few: Floats | Integers) -> tuple[float, float]:
+    """As a :class:`Tally` gives them, for so few values that sorting is quicker than counting."""
+    middle = [(len(few) - 1) // 2, len(few) // 2]
+    median = np.sort(few)[middle].sum(dtype=float) / 2
+    return median, MAD_TO_SD * np.sort(np.abs(few - median))[middle].sum() / 2
+
+
 class Tally(NamedTuple):
     """Increasing values, and the number of times that each occurs."""
 
@@ -42,8 +49,8 @@ class Tally(NamedTuple):
 
     def median(self) -> float:
         reached = np.cumsum(self.times)
-        middle = np.searchsorted(reached, [(reached[-1] + 1) // 2, reached[-1] // 2 + 1])
-        return float(self.values[middle].mean())
+        low, high = self.values[reached.searchsorted([(reached[-1] + 1) // 2, reached[-1] // 2 + 1])]
+        return float(low + high) / 2
 
     def mad(self) -> float:
         """The median absolute deviation, scaled to estimate a normal SD."""

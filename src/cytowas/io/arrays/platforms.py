@@ -14,6 +14,8 @@ from cytowas.io.download import DownloadError, cache_folder, fetch
 
 _WEBDATA = "https://webdata.illumina.com/downloads/"
 _SUPPORT = "https://support.illumina.com/content/dam/illumina-support/documents/downloads/productfiles/"
+_PARSED_FORMAT = 2
+"""In the names of cached tables. Raise it when what is read from a manifest changes."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def official_manifest(platform: Platform) -> Manifest:
         ) from error
     journal.note(f"Used Illumina's {platform.name} manifest, {path}.")
     status = path.stat()
-    stem = f"{path.name}.{__version__}-{status.st_size}-{status.st_mtime_ns}"
+    stem = f"{path.name}.{__version__}-{_PARSED_FORMAT}-{status.st_size}-{status.st_mtime_ns}"
     parsed = [path.with_name(f"{stem}.{part}.parquet") for part in ("probes", "controls", "annotation")]
     with suppress(OSError, ValueError):
         return Manifest(str(path), *map(pd.read_parquet, parsed))
@@ -125,4 +127,6 @@ def _read_whole(path: Path, platform: Platform) -> Manifest:
     manifest = read_manifest(path)
     if len(manifest.probes) not in platform.probes:
         raise InputError(f"{path} lists {len(manifest.probes):,} probes, so it is not the {platform.name} manifest.")
+    if manifest.controls.empty:
+        raise InputError(f"{path} lists no controls, so it is cut short.")
     return manifest

@@ -32,7 +32,8 @@ def flagged_by_illumina(cpgs: pd.Index, annotation: pd.DataFrame | None) -> Flag
     """Which probes the manifest behind an annotation flags."""
     if annotation is None or "flagged" not in annotation:
         return np.zeros(len(cpgs), bool)
-    return rows_for(annotation[["flagged"]], cpgs)["flagged"].eq(True).to_numpy(bool)
+    # A store keeps the column as text if some of its CpGs have no annotation.
+    return rows_for(annotation[["flagged"]], cpgs)["flagged"].isin([True, "True"]).to_numpy()
 
 
 def without_flagged(matrix: BlockMatrix, annotation: pd.DataFrame | None) -> BlockMatrix:

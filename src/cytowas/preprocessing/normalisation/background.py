@@ -24,7 +24,7 @@ def fit_noob(signals: Signals) -> Floats:
 
     A row for each channel: the background's mean and SD, the signal's mean, and the factor that scales it to green.
     """
-    in_band, fit = signals.counts.sum(axis=0), np.ones((2, 4))
+    in_band, fit = signals.counts[0] + signals.counts[1], np.ones((2, 4))
     # An intensity of 0 is read as 1.
     in_band[:, 1] += in_band[:, 0]
     in_band[:, 0] = 0

@@ -27,7 +27,10 @@ def undetected(signals: Signals, method: Detection, threshold: float) -> Flags:
         return _poobah(signals) > threshold
     mean, sd = _background(signals)
     least = np.clip(np.ceil(mean - sd * special.ndtri(threshold)), 1, 2**20).astype(np.int32)
-    return ((signals.total < least[:, None]) & signals.layout.is_kind).any(axis=0)
+    green, red, second = (
+        (signals.total < limit) & own for limit, own in zip(least, signals.layout.is_kind, strict=True)
+    )
+    return green | red | second
 
 
 def _background(signals: Signals) -> tuple[Floats, Floats]:

@@ -37,7 +37,7 @@ def measure(signals: Signals, failed: Flags, alleles: Alleles, index: ControlInd
     if signals.low_beads is not None:
         found["low_bead_share"] = np.count_nonzero(signals.low_beads) / len(failed)
     for name, counts in zip(("m_median", "u_median"), signals.counts, strict=True):
-        found[name] = np.log2(max(Tally.from_counts(counts.sum(axis=0)).median(), 1))
+        found[name] = np.log2(max(Tally.from_counts(counts[0] + counts[1]).median(), 1))
     background, above = CHANNELS_READ @ signals.background.level, []
     for name, rows in (("x_median", on_x), ("y_median", on_y)):
         if len(rows):

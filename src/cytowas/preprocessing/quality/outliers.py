@@ -19,9 +19,10 @@ def find_outliers(qc: pd.DataFrame, summaries: Floats) -> pd.Series:
     residuals = methylated - unmethylated * (methylated @ unmethylated) / max(len(qc) - 1, 1)
     for sample in np.flatnonzero(np.abs(standardised(residuals[:, None])) > _SIGNAL_SDS):
         found[sample].append("methylated against unmethylated signal")
+    y_minus_x = (qc["y_median"] - qc["x_median"]).to_numpy()
     for sex in ("F", "M"):
         rows = np.flatnonzero(qc["predicted_sex"] == sex)
-        for sample in rows[np.abs(standardised(qc[["y_signal"]].to_numpy()[rows]))[:, 0] > _SEX_SDS]:
+        for sample in rows[np.abs(standardised(y_minus_x[rows, None]))[:, 0] > _SEX_SDS]:
             found[sample].append("Y signal for its sex")
     for sample, summary in np.argwhere(np.abs(standardised(summaries)) > _CONTROL_SDS):
         found[sample].append(f"{SUMMARIES[summary]} control")

@@ -11,7 +11,7 @@ from cytowas.numerics import Floats
 from cytowas.preprocessing.density import gaussian_density
 from cytowas.preprocessing.quality.controls import ControlIndex
 from cytowas.preprocessing.signals import GREEN, RED, Signals
-from cytowas.preprocessing.tallies import Tally
+from cytowas.preprocessing.tallies import median_and_mad
 
 SCORES = ("snp_outlier_raw", "snp_outlier_dye_corrected", "snp_outlier_masked_dye_corrected")
 # ewastools' fixed mixture: each genotype's weight and beta distribution, and the prior share of outliers.
@@ -61,18 +61,17 @@ def _dye_bias(signals: Signals, index: ControlIndex) -> tuple[float, float]:
 def _dark_signals(signals: Signals, colour: int) -> list[tuple[float, float]]:
     """The median and MAD of M at wholly unmethylated probes of a colour, and of U at wholly methylated ones."""
     rows = signals.layout.by_kind[colour]
-    pair = signals.methylated.take(rows), signals.unmethylated.take(rows)
-    if not (lit := np.minimum(*pair) > 0).all():
-        pair = pair[0][lit], pair[1][lit]
-    if len(pair[0]) < 2 * _NEAREST:
+    if len(rows) < 2 * _NEAREST:
         return [(np.nan, np.nan)] * 2
-    betas = pair[0] / np.add(*pair, dtype=float)
+    pair = signals.methylated.take(rows), signals.unmethylated.take(rows)
+    betas = pair[0] / np.maximum(np.add(*pair, dtype=np.float32), 1)
+    # A probe without beads is put where it is near neither peak.
+    betas[np.flatnonzero(np.minimum(*pair) == 0)] = 0.5
     grid, heights = gaussian_density(betas, _BANDWIDTH, _GRID)
     found = []
     for signal, side in zip(pair, (grid < 0.4, grid > 0.6), strict=True):
-        distances = np.abs(betas - grid[(heights * side).argmax()])
-        near = np.flatnonzero(distances < _BANDWIDTH)
+        distances = np.abs(betas - float(grid[(heights * side).argmax()]))
+        near = np.flatnonzero(distances < _BANDWIDTH / 4)
         near = near if len(near) > _NEAREST else np.arange(len(betas))
-        tally = Tally.of(signal[near[np.argpartition(distances[near], _NEAREST)[:_NEAREST]]])
-        found.append((tally.median(), tally.mad()))
+        found.append(median_and_mad(signal[near[np.argpartition(distances[near], _NEAREST)[:_NEAREST]]]))
     return found
