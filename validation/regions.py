@@ -14,7 +14,6 @@ from common import print_table, read, validation_data
 from scipy import signal, special
 
 import cytowas
-from cytowas.association.regions import find_regions
 from cytowas.association.regions.table import significant
 
 
@@ -31,9 +30,8 @@ def m_values(betas):
 
 
 def regions(matrix, sheet, positions, model, method="scan", **options):
-    options = {"correct": ARGUMENTS.correct, **options}
-    result = cytowas.ewas(matrix, sheet, model, annotation=positions.reset_index(), threads=1, **options)
-    return find_regions(result._study.outcome, result._analysis.adjusted.design, result.results, method).table
+    options = {"correct": ARGUMENTS.correct, "annotation": positions.reset_index(), "threads": 1, **options}
+    return cytowas.ewas(matrix, sheet, model, region_method=method, **options).regions
 
 
 def exposure(kind, sheet, rng):

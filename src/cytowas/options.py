@@ -14,7 +14,8 @@ Correct: TypeAlias = str
 Select = Literal["auto", "anova", "minfi", "idol"]
 Normalise = Literal["noob", "funnorm", "noob-bmiq", "raw", "illumina", "swan", "illumina-swan", "quantile"]
 Detection = Literal["negative", "poobah"]
-Export = Literal["metal", "catalog", "betas"]
+Export = Literal["metal", "catalog", "betas", "neighbours"]
+RegionMethod = Literal["scan", "dmrff"]
 PValues = Literal["auto", "limma", "ols", "sandwich"]
 Memory: TypeAlias = str | int | None
 """A size such as ``"4G"``, or a number of bytes."""

@@ -40,7 +40,7 @@ def test_plots_draw_and_labels_stay_text(study, tmp_path):
     )
     seen = json.loads(unquote(re.search("<body>(.*)</body>", dom.stdout, re.DOTALL)[1]))
     assert seen == {
-        "drawn": [True] * 5,
+        "drawn": [True] * 7,
         "heading": f"Epigenome-wide association with arm[{label}]",
         "markup": 0,
         "overflow": 0,

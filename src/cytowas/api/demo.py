@@ -1,6 +1,6 @@
 """The demonstration: a default EWAS of a simulated, confounded blood study."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -74,4 +74,5 @@ def demo(*, seed: int = defaults.SEED, threads: int | None = None, memory: Memor
     study = simulate_blood(seed=seed)
     study = replace(study, betas=study.betas.round(4))
     result = ewas(study.betas, study.samples, "~ case + age + sex", seed=seed, threads=threads, memory=memory)
-    return DemoResult(replace(result.run, command="demo"), result._study, result._analysis, None, (), study)
+    parts = {field.name: getattr(result, field.name) for field in fields(result)}
+    return DemoResult(**parts | {"run": replace(result.run, command="demo")}, study=study)

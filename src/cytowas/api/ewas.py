@@ -6,35 +6,35 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas.api.result import Result, current_run, keywords_of, verb
+from cytowas.api.ewas_plots import EwasPlots, strongest_values
+from cytowas.api.result import current_run, keywords_of, verb
 from cytowas.association import exports
-from cytowas.association.analysis import FDR, Analysis, analyse
+from cytowas.association.analysis import FDR, analyse
 from cytowas.association.cell_specific import CellSpecific, cell_specific_effects
 from cytowas.association.corrections import declared
 from cytowas.association.inputs import Inputs, Request
 from cytowas.association.options import AnalysisOptions, EwasOptions
 from cytowas.association.protocol.table_one import table_one
+from cytowas.association.regions import find_regions
+from cytowas.association.regions.requirements import check_regions
+from cytowas.association.regions.table import significant, write_bed
 from cytowas.association.study import Study
 from cytowas.association.study_checks import checked
-from cytowas.errors import InputError
 from cytowas.inference.empirical_null import EmpiricalNull
 from cytowas.io.annotation.positions import build_of
 from cytowas.options import Export
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from cytowas.report.page import Page
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EwasResult(Result):
+class EwasResult(EwasPlots):
     """The tests of every CpG, and what they were adjusted for."""
 
-    _study: Study
-    _analysis: Analysis
     _within: CellSpecific | None
     _exports: tuple[Export, ...]
+    _figures: bool
 
     @property
     def results(self) -> pd.DataFrame:
@@ -58,6 +58,11 @@ class EwasResult(Result):
     def hits(self) -> pd.DataFrame:
         """The rows of ``results`` with a false discovery rate under 0.05, strongest first."""
         return self.results[self.results["fdr"] < FDR].sort_values("p")
+
+    @property
+    def regions(self) -> pd.DataFrame | None:
+        """If asked for: every candidate region, strongest first. Those with an ``fdr`` under 0.05 are the calls."""
+        return self._regions and self._regions.table
 
     @property
     def inflation(self) -> float:
@@ -136,39 +141,23 @@ class EwasResult(Result):
         """The beta values without the correction's covariates, for plots and prediction; not for testing."""
         return exports.adjusted_betas(self._study, self._analysis).to_frame()
 
-    def plot_qq(self, ax: "Axes | None" = None) -> "Axes":
-        """Observed against expected p-values, adjusted and unadjusted."""
-        from cytowas.report import style
-        from cytowas.report.association import plots
-
-        return plots.plot_qq(style.axes(ax), plots.labelled(self._analysis))
-
-    def plot_volcano(self, ax: "Axes | None" = None) -> "Axes":
-        """Effects against p-values."""
-        from cytowas.report import style
-        from cytowas.report.association import plots
-
-        return plots.plot_volcano(style.axes(ax), self._analysis.adjusted)
-
-    def plot_manhattan(self, ax: "Axes | None" = None) -> "Axes":
-        """P-values along the genome."""
-        from cytowas.report import style
-        from cytowas.report.association import manhattan
-
-        if "pos" not in self.results:
-            raise InputError("The CpGs' positions are not known. Pass annotation= to ewas.")
-        return manhattan.plot_manhattan(style.axes(ax, (9, 3.5)), self.results)
-
     def _write(self, folder: Path) -> None:
         super()._write(folder)
         for export in self._exports:
             exports.write(export, self._study, self._analysis, folder)
+        if self.regions is not None:
+            write_bed(self.regions, folder / "regions.bed")
+        if self._figures:
+            from cytowas.report.figures import save_figures
+
+            save_figures(self._page(), folder / "figures")
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {
             "results.csv": self.results,
             "table_one.csv": self.table_one,
             "trimmed.csv": self.trimmed,
+            "regions.csv": self.regions,
             "covariates.csv": self.covariates,
             "factors.csv": self.factors,
             "fractions.csv": self.fractions,
@@ -190,6 +179,7 @@ class EwasResult(Result):
             "hits": adjusted.n_hits,
             "bonferroni_hits": adjusted.n_bonferroni_hits,
             **({} if adjusted.n_strict_hits is None else {"strict_hits": adjusted.n_strict_hits}),
+            **({} if self.regions is None else {"regions": len(significant(self.regions))}),
             "lambda": round(self.inflation, 4),
             "null_lambda": round(self.empirical_null.inflation, 4),
             "null_bias": round(self.empirical_null.bias, 4),
@@ -200,7 +190,7 @@ class EwasResult(Result):
     def _page(self) -> "Page":
         from cytowas.report.association.ewas import ewas_page
 
-        return ewas_page(self._analysis, self.fractions, self._within)
+        return self._with_loci(ewas_page(self._analysis, self.fractions, self._within))
 
 
 @verb("ewas", reads_later=True)
@@ -240,6 +230,10 @@ def ewas(options: EwasOptions) -> EwasResult:
         Test only the CpGs on chromosomes 1 to 22, which needs an annotation.
     cell_specific
         Also estimate the effect within each cell type, as CellDMC does.
+    regions, region_method
+        Also find differentially methylated regions: by a calibrated ``"scan"``, unless ``"dmrff"`` is named.
+    figures
+        Have ``save`` write each of the report's figures as PDF and PNG, at a journal's column width.
     correct
         ``"auto"`` adjusts for cell fractions when a panel fits, and for robust latent factors.
         ``"reference"`` uses the fractions only, ``"latent"`` the factors only, ``"none"`` neither.
@@ -274,7 +268,8 @@ def ewas(options: EwasOptions) -> EwasResult:
         ``"auto"`` keeps its level under outliers and skewed or rare exposures; ``"limma"`` is the plain
         moderated t-test, ``"ols"`` the ordinary t-test or Wald's, and ``"sandwich"`` has HC0 errors.
     export
-        What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted).
+        What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted),
+        ``"neighbours"`` (for :func:`meta` to pool regions).
     seed
         For the random steps; equal seeds give equal results.
     threads, memory
@@ -293,11 +288,20 @@ def ewas(options: EwasOptions) -> EwasResult:
 
 def analysed(study: Study, options: AnalysisOptions) -> EwasResult:
     """Run one analysis, inside a verb."""
+    check_regions(study, options)
     study = checked(study, can_group="group" in declared(options.correct).options)
     analysis, within = analyse(study, options.correct), None
     if options.cell_specific:
         within = cell_specific_effects(study, analysis, with_factors="factors" in declared(options.correct).options)
         adjustment = replace(analysis.adjustment, composition=within.composition)
         analysis = replace(analysis, adjustment=adjustment, methods=(*analysis.methods, *within.methods))
+    regions = None
+    if method := options.regions_by:
+        tests = analysis.adjusted
+        regions = find_regions(study.of_tested_cpgs().outcome, tests.design, tests.table, method, study.seed)
+        analysis = replace(analysis, methods=(*analysis.methods, *regions.methods))
+    strongest = strongest_values(study, analysis)
     # A fresh copy of the study lets go of the matrices that it cached.
-    return EwasResult(current_run(), replace(study), analysis, within, options.exports)
+    return EwasResult(
+        current_run(), replace(study), analysis, regions, strongest, within, options.exports, options.figures
+    )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas.association.analysis import Analysis
+from cytowas.association.regions.neighbours import NEIGHBOURS, write_neighbours
 from cytowas.association.study import Study
 from cytowas.inference.estimates import meta_analysis_se
 from cytowas.io.matrices.writing import write_matrix
@@ -26,7 +27,7 @@ def metal_table(analysis: Analysis) -> pd.DataFrame:
 def catalog_table(analysis: Analysis) -> pd.DataFrame:
     """The tested CpGs, with the columns of the EWAS Catalog's results file."""
     table = metal_table(analysis).drop(columns="N").set_axis(["Beta", "SE", "P"], axis=1)
-    return table.assign(Details=analysis.adjusted.design.tested).rename_axis("CpG")
+    return table.assign(Details=analysis.adjusted.design.tested_in_words).rename_axis("CpG")
 
 
 def adjusted_betas(study: Study, analysis: Analysis) -> BlockMatrix:
@@ -49,6 +50,10 @@ def write(export: Export, study: Study, analysis: Analysis, folder: Path) -> Non
     """Write one export into the folder."""
     if export == "betas":
         write_matrix(adjusted_betas(study, analysis), folder / "adjusted_betas.csv")
+    elif export == "neighbours":
+        table = analysis.adjusted.table
+        values = study.of_tested_cpgs().outcome.select_samples(analysis.adjusted.design.samples)
+        write_neighbours(values, table.assign(se=meta_analysis_se(table)), folder / NEIGHBOURS)
     elif export == "catalog":
         with (folder / "ewas_catalog.csv").open("wb") as stream:
             write_csv(catalog_table(analysis), stream)

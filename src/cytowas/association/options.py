@@ -16,6 +16,7 @@ from cytowas.options import (
     Method,
     Missing,
     PValues,
+    RegionMethod,
     ResourceOptions,
     Scale,
     Values,
@@ -105,6 +106,9 @@ class AnalysisOptions(StudyOptions):
 
     correct: Name = "auto"
     cell_specific: bool = False
+    regions: bool = False
+    region_method: RegionMethod | None = None
+    figures: bool = False
     cpgs: "Source | Collection[str] | None" = None
     exclude: "Source | Collection[str] | None" = None
     autosomes: bool = False
@@ -115,6 +119,14 @@ class AnalysisOptions(StudyOptions):
         super().__post_init__()
         check_choice("correct", self.correct, Name)
         check_choices("export", self.export, Export)
+        if isinstance(self.regions, str):
+            raise InputError(f"regions is {self.regions!r}; give true or false, and a method as --region-method.")
+        check_choice("region_method", self.region_method or "scan", RegionMethod)
+
+    @property
+    def regions_by(self) -> RegionMethod | None:
+        """Naming a method asks for regions."""
+        return self.region_method or ("scan" if self.regions else None)
 
     @property
     def exports(self) -> tuple[Export, ...]:

@@ -41,6 +41,11 @@ FLAGS = {
     "exclude": Annotated[Path | None, typer.Option(metavar="FILE", help="Do not test these CpGs.")],
     "autosomes": Annotated[bool, typer.Option("--autosomes", help="Test only CpGs on chromosomes 1 to 22.")],
     "cell_specific": Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects in each cell type.")],
+    "regions": Annotated[bool, typer.Option("--regions", help="Also find differentially methylated regions.")],
+    "region_method": Annotated[
+        options.RegionMethod | None, typer.Option(help="Find regions by the calibrated scan (the default) or as dmrff.")
+    ],
+    "figures": Annotated[bool, typer.Option("--figures", help="Also save each figure as PDF and PNG, for a paper.")],
     "correct": Annotated[corrections.Name, typer.Option(help="The correction for cell composition.")],
     "panel": shared.Panel,
     "method": shared.Method,
@@ -60,7 +65,7 @@ FLAGS = {
     "p_values": Annotated[
         options.PValues, typer.Option(help="auto withstands outliers; limma is moderated, ols plain and sandwich HC0.")
     ],
-    "export": Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog or betas (adjusted).")],
+    "export": Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog, neighbours or betas.")],
     "seed": shared.Seed,
     "threads": shared.Threads,
     "memory": shared.Memory,
@@ -84,4 +89,6 @@ def ewas(
     hits, strict = (int((table.get(name, table["fdr"]) < 0.05).sum()) for name in ("fdr", "fdr_strict"))
     also = f" ({strict:,} when adjusted for every latent factor)" if strict != hits else ""
     say(f"Hits at FDR 0.05: {hits:,} of {table['p'].count():,} CpGs{also}. Inflation: {result.inflation:.2f}.")
+    if result.regions is not None:
+        say(f"Regions at FDR 0.05: {(result.regions['fdr'] < 0.05).sum():,}.")
     shared.save(result, output, report)

@@ -1,7 +1,6 @@
 """Differentially methylated regions, under the model and correction of the CpGs' own tests."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,7 @@ from cytowas.errors import InputError, counted
 from cytowas.inference.estimates import meta_analysis_se
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Statement
-
-RegionMethod: TypeAlias = Literal["scan", "dmrff"]
+from cytowas.options import RegionMethod
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,15 @@ from cytowas.association.analysis import FDR, Analysis
 from cytowas.association.cell_specific import CellSpecific
 from cytowas.design.model_matrix import Design
 from cytowas.report.association.manhattan import manhattan
-from cytowas.report.association.plots import effect_unit, labelled, plot_qq, plot_shift, plot_volcano
+from cytowas.report.association.plots import (
+    effect_meaning,
+    effect_unit,
+    headline,
+    labelled,
+    plot_qq,
+    plot_shift,
+    plot_volcano,
+)
 from cytowas.report.page import Page, Plot, Section, Table
 from cytowas.report.panels.composition import fit_section, plot_groups, plot_links, plot_samples
 from cytowas.report.style import cut
@@ -39,7 +47,7 @@ def ewas_page(analysis: Analysis, fractions: pd.DataFrame | None, within: CellSp
     if np.isfinite(adjusted.empirical_null.inflation):
         facts["λ of the null CpGs"] = f"{adjusted.empirical_null.inflation:.2f}"
     lead = f"Model: {design.formula}. {analysis.adjustment.summary}"
-    return Page(f"Epigenome-wide association with {design.tested}", lead, facts, sections, analysis.methods)
+    return Page(headline(design), lead, facts, sections, analysis.methods)
 
 
 def _results(analysis: Analysis) -> Section:
@@ -58,6 +66,9 @@ def _results(analysis: Analysis) -> Section:
     top = table.iloc[rows].filter(list(names)).dropna(axis=1, how="all").rename(columns=names).rename_axis("CpG")
     if table["effect"].equals(table["delta_beta"]):
         top = top.drop(columns="Δβ")
+    if "pos" in table:
+        places = table.iloc[rows]
+        top.insert(0, "Position", (places["chr"].astype(str) + ":" + places["pos"].astype(str)).to_numpy())
     if "Gene" in top:
         top["Gene"] = top["Gene"].fillna("").map(lambda genes: cut(genes, 18))
     if analysis.adjusted is not analysis.unadjusted:
@@ -76,7 +87,7 @@ def _results(analysis: Analysis) -> Section:
             "confounding. "
             f"An empirical null, fitted apart from the associations, has λ = {null.inflation:.2f}{bias}."
         )
-    caption = f"The {len(top)} CpGs with the smallest p-values. Effects are the change {effect_unit(design)}."
+    caption = f"The {len(top)} CpGs with the smallest p-values. Effects are the {effect_meaning(design)}."
     return Section("Results", [*parts, Table(top, caption)])
 
 

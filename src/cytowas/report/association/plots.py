@@ -35,6 +35,14 @@ def effect_unit(design: Design) -> str:
     return f"for {design.tested_in_words}" if between_groups else f"per unit of {design.tested_in_words}"
 
 
+def effect_meaning(design: Design, scale: str = "methylation") -> str:
+    """What an effect is, on the named scale of methylation."""
+    if (outcome := design.outcome) is None:
+        return f"change in {scale} {effect_unit(design)}"
+    measure = {"linear": "change in", "Cox": "log hazard ratio of"}.get(outcome.kind, "log odds ratio of")
+    return f"{measure} {outcome.values.name} per unit of {scale}"
+
+
 def _contrasts_levels(design: Design) -> bool:
     if design.variable is None or not isinstance(design.variable.dtype, pd.CategoricalDtype):
         return False
@@ -54,7 +62,8 @@ def plot_volcano(ax: Axes, study: Association) -> Axes:
     ax.set_ylim(0, float(np.nanmax(y, initial=1)) / (BELOW_NAMES if hits.any() else 0.95))
     ax.locator_params(axis="y", integer=True, steps=[1, 2, 5, 10])
     name_hits(ax, table, x, y, hits & np.isfinite(x))
-    ax.set(xlabel=wrapped(ax, f"Change in beta {effect_unit(study.design)}"), ylabel="−log₁₀ p")
+    label = effect_meaning(study.design, "beta")
+    ax.set(xlabel=wrapped(ax, label[0].upper() + label[1:]), ylabel="−log₁₀ p")
     ax.locator_params(axis="x", nbins=5)
     return ax
 

@@ -19,7 +19,7 @@ from cytowas.io.annotation.genome import as_chromosomes
 from cytowas.io.annotation.positions import build_of, rows_for, split_lists
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats, Integers
-from cytowas.report.association.plots import effect_unit
+from cytowas.report.association.plots import effect_meaning
 from cytowas.report.association.values import exposure_of, in_groups, modifier_of, read_values
 from cytowas.report.page import Plot, Section, Table
 from cytowas.report.style import BLUE, GREEN, GREY, INK, colours, cut, p_in_words, short, wrapped
@@ -95,7 +95,7 @@ def plot_region(
     build = short(build_of(study.table) or "build not named")
     tracks[-1].set(xlim=(low - margin, high + margin), xlabel=f"Position on {span.chromosome} ({build})")
     tracks[-1].xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter="{x:,.0f}")
-    lines = f"{span}{note}", f"Effects are the change {effect_unit(study.design)}"
+    lines = f"{span}{note}", f"Effects are the {effect_meaning(study.design)}"
     ax.set_title("\n".join(wrapped(ax, line) for line in lines), fontsize="medium")
     return ax
 

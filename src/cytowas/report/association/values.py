@@ -17,7 +17,7 @@ from cytowas.numerics.least_squares import fit_rows
 from cytowas.report.page import Plot
 from cytowas.report.style import INK, colours, p_in_words, short, wrapped
 
-_SHOWN, _IN_A_ROW = 6, 3
+_IN_A_ROW = 3
 _FEW_VALUES, _FEWEST_FOR_A_BOX, _MANY = 4, 5, 1000
 
 
@@ -67,10 +67,10 @@ def row_of(results: pd.DataFrame, cpg: str | None) -> int:
     return int(rows[p[rows].argmin()])
 
 
-def plot_cpg(ax: Axes, betas: BlockMatrix, study: Association, row: int, adjusted: bool = False) -> Axes:
+def plot_cpg(ax: Axes, y: Floats, study: Association, row: int, adjusted: bool = False) -> Axes:
     """Boxes for an exposure in groups, or else a scatter with its line; in colours if another variable modifies it."""
     design, result = study.design, study.table.iloc[row]
-    y, exposure = read_values(betas, design, np.array([row]), adjusted)[0], exposure_of(design)
+    exposure = exposure_of(design)
     modifier, parts = modifier_of(design)
     grouped = isinstance(exposure.dtype, pd.CategoricalDtype) or exposure.nunique() <= _FEW_VALUES
     x = in_groups(exposure).cat.codes.to_numpy(float) if grouped else exposure.to_numpy(float)
@@ -118,10 +118,10 @@ def _name_groups(ax: Axes, sizes: pd.Series) -> None:
     ax.set_xlim(-0.55, len(sizes) - 0.45)
 
 
-def top_cpgs(betas: BlockMatrix, study: Association) -> list[Plot]:
-    """Figures of the strongest hits for a report; the three smallest p-values if there are fewer hits."""
+def top_cpgs(strongest: dict[int, Floats], study: Association) -> list[Plot]:
+    """Figures for a report, of the values of some rows of the results; one row of them unless all are hits."""
     table = study.table
-    rows = table["p"].reset_index(drop=True).dropna().nsmallest(_SHOWN if study.n_hits >= _SHOWN else _IN_A_ROW).index
+    rows = list(strongest)[: None if study.n_hits >= len(strongest) else _IN_A_ROW]
     marks = "Boxes mark the median and quartiles, and lines the least-squares fit, without the model's covariates."
     plots = []
     for first in range(0, len(rows), _IN_A_ROW):
@@ -130,7 +130,7 @@ def top_cpgs(betas: BlockMatrix, study: Association) -> list[Plot]:
         caption = f"Measured values at the CpGs with the {'next ' * bool(first)}smallest p-values."
         if hits < len(shown):
             caption += f" Hits among them: {hits or 'none'}."
-        panels = tuple(partial(plot_cpg, betas=betas, study=study, row=row) for row in shown)
+        panels = tuple(partial(plot_cpg, y=strongest[row], study=study, row=row) for row in shown)
         names = tuple(f"cpg_{table.index[row]}" for row in shown)
         plots.append(Plot(panels, caption if first else f"{caption} {marks}", 2.7, names))
     return plots
