@@ -185,7 +185,8 @@ def test_saved_text_is_inert_and_reads_back(saved, rows, delimiter):
     frame = pd.DataFrame(rows, columns=["one", "two"], dtype=str).rename(lambda row: f"S{row}").rename_axis("sample")
     write_csv(frame, stream := io.BytesIO(), delimiter=delimiter)
     cells = pd.read_csv(io.BytesIO(stream.getvalue()), sep=delimiter, dtype=str).stack().dropna()
-    assert all(map(text.is_number, cells[cells.str.match("[-=+@]")]))
+    # Signs alone, as in a meta-analysis's directions of effect, compute nothing.
+    assert all(map(text.is_number, cells[cells.str.match("[-=+@]") & ~cells.str.fullmatch("[-+]{2,}")]))
     pd.testing.assert_frame_equal(read_table(saved(stream.getvalue()), ""), frame.reset_index())
 
 
@@ -340,11 +341,11 @@ def test_a_sheet_may_have_group_names_over_its_header(saved):
 
 
 def test_cells_of_a_probe_table_are_trimmed_and_unreadable_positions_are_named(saved):
-    content = f"cpg, chr, pos, fdr\n{CPGS[0]}, 1, \uff15\uff10\uff10, 0.5\n{CPGS[1]}, 2, about 9, NA\n"
+    content = f"cpg, chr, pos, gene\n{CPGS[0]}, 1, \uff15\uff10\uff10, MYC\n{CPGS[1]}, 2, about 9, NA\n"
     with recording() as journal:
         assert read_annotation(saved(content))["pos"].tolist() == [500, pd.NA]
     assert "about 9" in journal.warnings[0]
-    assert read_cpg_table(saved(content), "")["fdr"].fillna("none").tolist() == ["0.5", "none"]
+    assert read_cpg_table(saved(content), "")["gene"].fillna("none").tolist() == ["MYC", "none"]
 
 
 def test_measured_fractions_with_one_row_of_percentages_are_refused(saved):
