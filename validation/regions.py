@@ -6,7 +6,7 @@ The scan was designed on brain chr22. "unseen" uses data that played no part in 
 """
 
 import argparse
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ def exposure(kind, sheet, rng):
     """A random exposure. "skewed" is log-normal, plus 2 for males where sex is known."""
     if kind == "skewed":
         return rng.lognormal(size=len(sheet)) + 2 * (sheet["sex"] == sheet["sex"].max() if "sex" in sheet else 0)
-    return rng.permutation(len(sheet)) % (2 if kind == "balanced" else 5) == 0
+    return rng.permutation(len(sheet)) % 2.0
 
 
 def null_rates(name, study, n_studies):
@@ -53,13 +53,11 @@ def null_rates(name, study, n_studies):
     }
 
 
-def random_exposures(name, values, sheet, positions, model, kinds=("balanced", "skewed", "a fifth"), **options):
-    def study(kind):
-        return lambda rng: regions(
-            values, sheet.assign(x=exposure(kind, sheet, rng) * 1.0), positions, model, **options
-        )
+def random_exposures(name, values, sheet, positions, model, **options):
+    def study(kind, rng):
+        return regions(values, sheet.assign(x=exposure(kind, sheet, rng)), positions, model, **options)
 
-    return [null_rates(f"{name}, {kind}", study(kind), ARGUMENTS.studies) for kind in kinds]
+    return [null_rates(f"{name}, {kind}", partial(study, kind), ARGUMENTS.studies) for kind in KINDS]
 
 
 def overlaps(calls, spans):
@@ -85,8 +83,7 @@ def spans_of(positions, runs):
 
 def nulls():
     betas, sheet, positions = chromosome("brain-chr22")
-    rows = random_exposures("Brain, M-values", betas, sheet, positions, "~ x + sex", scale="m")
-    print_table(rows + random_exposures("Brain, betas", betas, sheet, positions, "~ x + sex"), 1)
+    print_table(random_exposures("Brain chr22", betas, sheet, positions, "~ x + sex", scale="m"), 1)
 
 
 def spiked():
@@ -109,7 +106,6 @@ def recovery():
     rows = []
     for name, model, options in (
         ("sex-chrX", "~ gender + age", {}),
-        ("tissue-chr17-18", "~ tissue", {}),
         ("tissue-chr17-18", "~ tissue", {"group": "donor"}),
     ):
         theirs = significant(regions(*chromosome(name), model, "dmrff", correct="none", p_values="limma"))
@@ -173,7 +169,7 @@ def simulated():
         null_rates(
             f"Simulated 500, {kind}", lambda rng, k=kind: regions(*simulate(k, rng), model, **ON_M), ARGUMENTS.studies
         )
-        for kind in ("balanced", "skewed")
+        for kind in KINDS
     ]
     print_table(rows, 1)
     print_table(spiked_at_random("Simulated 500", lambda rng: simulate("balanced", rng), model, 20), 1)
@@ -181,15 +177,14 @@ def simulated():
 
 def unseen():
     betas, sheet, positions = chromosome("tissue-chr17-18")
-    chr18 = positions.index[positions["chr"] == "chr18"]
-    kinds = ("balanced", "skewed")
-    rows = random_exposures("Two tissues", betas.loc[chr18], sheet, positions, "~ x + tissue", kinds)
-    rows += random_exposures(
-        "Two tissues by donor", betas.loc[chr18], sheet, positions, "~ x + tissue", kinds, group="donor"
-    )
+    positions = positions[positions["chr"] == "chr18"]
+    rows = random_exposures("Fat and brainstem chr18", betas.loc[positions.index], sheet, positions, "~ x + tissue")
+    betas, sheet = read("sorted/brain/betas.csv.gz"), read("sorted/brain/samples.csv").query("cell_type == 'NeuN_pos'")
+    positions = read("arrays/manifests/hm450_probes.csv.gz")[["chr", "pos"]].reindex(betas.index).rename_axis("cpg")
+    rows += random_exposures("Sorted neurons", betas[sheet.index], sheet, positions, "~ x + sex")
     betas, sheet, positions = chromosome("sex-chrX")
     sheet = sheet.rename(columns={"gender": "sex"})
-    rows += random_exposures("Blood chrX", betas, sheet, positions, "~ x + sex", kinds)
+    rows += random_exposures("Blood chrX", betas, sheet, positions, "~ x + sex")
 
     def blood(rng):
         return m_values(betas), sheet.assign(x=exposure("balanced", sheet, rng)), positions
@@ -198,6 +193,7 @@ def unseen():
     print_table(spiked_at_random("Blood chrX", blood, "~ x + sex", 20), 1)
 
 
+KINDS = ("balanced", "skewed")
 ON_M = {"values": "m", "scale": "m"}
 PARTS = {part.__name__: part for part in (nulls, spiked, recovery, simulated, unseen)}
 

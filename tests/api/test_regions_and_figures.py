@@ -147,3 +147,36 @@ def test_the_report_has_positions_values_and_regions(result):
     page = result.to_html()
     assert "Epigenome-wide association with case where sex is F" in page
     assert all(text in page for text in ("chr1:30050<", "chr1:30000-30200", "Measured values at the CpGs"))
+
+
+def test_a_plan_finds_regions_and_meta_pools_its_exports(inputs, tmp_path):
+    model = {"model": "~ exposure + age", "correct": "none", "regions": True, "export": "neighbours"}
+    data = {name: inputs[name] for name in ("betas", "samples", "annotation")}
+    done = cytowas.plan(
+        {**data, "exposures": ["case"], "strata": ["sex"], "models": {"m": model}}, tmp_path, report=False
+    )
+    folders = {stratum: tmp_path / folder for stratum, folder in done.summary[["stratum", "folder"]].to_numpy()}
+    assert (folders["sex=F"] / "regions.bed").read_text().startswith("chr1\t29999\t30200\t")
+    assert (folders["sex=M"] / "regions.bed").read_text() == ""
+    assert cytowas.meta([folders["sex=F"], folders["sex=M"]], regions=True).regions.loc[0, "gene"] == "G2"
+
+
+def test_sequencing_with_uneven_coverage(tmp_path):
+    rng, positions, case = np.random.default_rng(2), 1000 + np.cumsum(np.tile([20, 35, 60], 400)), np.arange(16) % 2
+    for sample, exposed in enumerate(case):
+        depth, level = rng.poisson(14 + 8 * exposed, len(positions)), np.full(len(positions), 0.3)
+        level[1010:1050] += 0.3 * exposed
+        methylated = rng.binomial(depth, level)
+        columns = [
+            "chr1",
+            positions,
+            positions,
+            100 * methylated / np.maximum(depth, 1),
+            methylated,
+            depth - methylated,
+        ]
+        pd.DataFrame(dict(enumerate(columns))).to_csv(tmp_path / f"s{sample}.cov", sep="\t", header=False, index=False)
+    sheet = pd.DataFrame({"case": case}, [f"s{sample}" for sample in range(16)])
+    regions = cytowas.ewas(tmp_path, sheet, "~ case", correct="none", regions=True).regions
+    called = regions[regions["fdr"] < 0.05]
+    np.testing.assert_allclose(called[["start", "end"]].to_numpy(float), [positions[[1010, 1049]]], atol=120)
