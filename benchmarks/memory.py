@@ -29,6 +29,7 @@ ON_A_MATRIX = {
     "deconvolve": "deconvolve {} -o out",
     "ewas": f"ewas {{}} {STUDY} -o out",
     "compare": f"compare {{}} {STUDY} --correct none,auto --rounds 3 -o out",
+    "plan": "plan plan.toml -o out",
     "power": f"power {{}} {STUDY} --difference 0.02 -o out",
     "combat": "combat {} --samples samples.csv --batch plate -o out",
     "panel build": "panel build {} --samples samples.csv --cell-type case --select anova --size 100 -o out",
@@ -39,10 +40,16 @@ OTHERS = {
     "demo": "demo -o out",
     "meta": "meta a/results.csv b/results.csv c/results.csv -o out",
     "enrich": "enrich a/results.csv --annotation probes.csv --top 500 -o out",
+    "lookup": "lookup a/results.csv b/results.csv -o out",
     "reproduce kaushal": "reproduce kaushal --quick -o out",
     "reproduce koestler": "reproduce koestler --quick -o out",
     "preprocess": "preprocess many --manifest manifest.csv -o out",
 }
+PLAN = """betas = "{}"
+samples = "samples.csv"
+exposures = ["case", "age"]
+models.adjusted.model = "~ exposure + sex"
+"""
 # Excel is slow to write and to read, so it has a part of the rows.
 EXCEL_ROWS = 10_000
 
@@ -154,6 +161,7 @@ if __name__ == "__main__":
             path, write = FORMATS[name]
             if write:
                 write(read_store("betas.zarr").to_frame(), path)
+            Path("plan.toml").write_text(PLAN.format(path))
             source = f"{path} --annotation probes.csv" if name == "sequencing" else path
             # A command that takes no annotation cannot name sequenced CpGs.
             usable = {c: name != "sequencing" or c in ("convert", "deconvolve", "ewas", "compare") for c in commands}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ def jitable(function: F) -> F:
     return function
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, and keep the code for later runs if any of Numba's cache folders can be written."""
     from numba import njit
     from numba.extending import register_jitable
@@ -28,10 +29,14 @@ def kernel(function: Callable[..., Any]) -> Any:
     with _registering:
         while _unregistered:
             register_jitable(error_model="numpy")(_unregistered.pop())
-    compiled = njit(function, nogil=True, error_model="numpy")
+    compiled = njit(function, nogil=True, **{"error_model": "numpy", **options})
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+summing_kernel = partial(kernel, fastmath={"reassoc", "contract"})
+"""A kernel whose sums may be reordered, so that they use the processor's vector instructions."""
 
 
 @jitable

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 
 from cytowas.numerics import Floats
+from cytowas.numerics.cholesky import summing_kernel
 
 # The solves are the steps of an iteration that corrects their errors, and that ends with steps of 1e-4.
 _TOLERANCE = 1e-5
@@ -29,7 +29,7 @@ def downweighted_solver(basis: Floats) -> Callable[[Floats, Floats], Floats]:
     return solve
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@summing_kernel
 def _solve_in_place(basis: Floats, weights: Floats, moments: Floats) -> None:
     n_samples, terms = basis.shape
     lowered = np.empty(n_samples + 1, np.uint32)

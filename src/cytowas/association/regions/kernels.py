@@ -3,16 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from cytowas.numerics import Flags, Floats, Integers
-from cytowas.numerics.cholesky import factorise, kernel, solve_lower
-
-# Sums may be reordered, which lets them use vector instructions; NaN keeps its meaning.
-_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from cytowas.numerics.cholesky import factorise, kernel, solve_lower, summing_kernel
 
 
-@_summing
+@summing_kernel
 def window_squares(rows: Any, lengths: Integers) -> Floats:
     """The sum of squares of each window's summed rows: by start, and then by length from 2 to ``lengths[start]``."""
     squares, total, window = np.empty((lengths - 1).sum()), np.empty_like(rows[0]), 0
@@ -30,7 +26,7 @@ def window_squares(rows: Any, lengths: Integers) -> Floats:
     return squares
 
 
-@_summing
+@summing_kernel
 def windows_over(
     products: Any, lengths: Integers, limits: Floats, support: float, windows: Integers, lanes: Integers, found: Floats
 ) -> int:
@@ -86,7 +82,7 @@ def without_overlap(order: Integers, starts: Integers, stops: Integers, n_places
     return taken
 
 
-@_summing
+@summing_kernel
 def neighbour_correlations(centred: Floats, following: Integers, width: int) -> Floats:
     """Pearson's correlation (rows, width) of each row with those that follow it, on the samples that both have."""
     band, squares = np.full((len(centred), width), np.nan), np.zeros(len(centred))
