@@ -84,9 +84,11 @@ def test_a_worker_killed_mid_run_changes_nothing(client, store, tmp_path, monkey
     pd.testing.assert_frame_equal(spread.results, cytowas.ewas(store, None, "~ case").results, rtol=1e-6)
 
 
-def test_preprocessing_spreads_by_sample(client, validation_data, tmp_path):
+@pytest.mark.parametrize("normalise", ["noob", "funnorm"])
+def test_preprocessing_spreads_by_sample(client, validation_data, tmp_path, normalise):
     folder = validation_data / "arrays/hm450-cutdown-idat"
     options = {"manifest": folder / "probes.csv", "controls": validation_data / "arrays/manifests/hm450_controls.csv"}
+    options["normalise"] = normalise
     spread = cytowas.preprocess(folder, scheduler=client, staging=tmp_path / "staging", **options)
     pd.testing.assert_frame_equal(spread.betas, cytowas.preprocess(folder, **options).betas)
 

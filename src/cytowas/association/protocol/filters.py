@@ -16,21 +16,25 @@ from cytowas.io.annotation.sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.methods import Statement
 from cytowas.numerics import Flags, Integers
+from cytowas.preprocessing.marks.probes import cross_reactive, flagged_by_illumina
 
 
 @dataclass(frozen=True, eq=False)
 class CpgFilter:
-    """The user's lists of CpG names, and whether to keep only the autosomes."""
+    """The user's lists of CpG names, and whether to keep only the autosomes, and only unflagged probes."""
 
     wanted: pd.Index | None = None
     excluded: pd.Index | None = None
     autosomes: bool = False
+    drop_flagged: bool = False
 
     @classmethod
-    def read(cls, cpgs: CpgSource | None, exclude: CpgSource | None, autosomes: bool) -> Self:
+    def read(
+        cls, cpgs: CpgSource | None, exclude: CpgSource | None, autosomes: bool, drop_flagged: bool = False
+    ) -> Self:
         wanted = None if cpgs is None else read_cpg_table(cpgs, "the CpGs to test").index.unique()
         excluded = None if exclude is None else read_cpg_table(exclude, "the CpGs to exclude").index.unique()
-        return cls(wanted, excluded, autosomes)
+        return cls(wanted, excluded, autosomes, drop_flagged)
 
     def apply(self, matrix: BlockMatrix) -> tuple[Integers | None, list[Statement]]:
         """The rows to test, or ``None`` for all, and the account of the others."""
@@ -49,6 +53,9 @@ class CpgFilter:
             reasons["cpgs_excluded", f"on a list of {len(self.excluded):,} to exclude"] = listed
         if self.autosomes:
             reasons["cpgs_not_autosomal", "not known to lie on an autosome"] = ~_autosomal(matrix)
+        if self.drop_flagged:
+            flagged = cross_reactive(matrix.cpgs) | flagged_by_illumina(matrix.cpgs, annotation_of(matrix))
+            reasons["cpgs_flagged", "whose probes are cross-reactive or flagged by Illumina"] = flagged
         if not reasons:
             return None, []
 

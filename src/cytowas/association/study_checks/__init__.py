@@ -6,6 +6,7 @@ from cytowas.association.study import Study
 from cytowas.association.study_checks.batches import warn_of_confounded_batches
 from cytowas.association.study_checks.labels import warn_of_contradicted_labels
 from cytowas.association.study_checks.repeats import group_repeats
+from cytowas.association.study_checks.sex import warn_of_wrong_sex
 from cytowas.matrix.reuse import reused
 from cytowas.matrix.sampling import held_sample
 
@@ -22,5 +23,5 @@ def checked(study: Study, can_group: bool) -> Study:
     if study.p_values != "auto":
         return replace(study, design=group_repeats(study.design, study.sheet, None, False))
     betas = reused(held_sample, study.betas, _CPGS)
-    warn_of_contradicted_labels(betas, study.design)
+    warn_of_contradicted_labels(betas, study.design, warn_of_wrong_sex(study, betas))
     return replace(study, design=group_repeats(study.design, study.sheet, betas, can_group))

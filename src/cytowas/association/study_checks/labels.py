@@ -1,5 +1,7 @@
 """Samples whose methylation contradicts their label, as a man recorded as a woman does."""
 
+from collections.abc import Collection
+
 import numpy as np
 from scipy import special
 
@@ -18,8 +20,8 @@ _FEWEST_CPGS, _FEWEST_SAMPLES = 10, 4
 _CLEAR = 4.0
 
 
-def warn_of_contradicted_labels(betas: BlockMatrix, design: Design) -> None:
-    """For each two-valued column, name the samples that look like the other value.
+def warn_of_contradicted_labels(betas: BlockMatrix, design: Design, already: Collection[str] = ()) -> set[str]:
+    """For each two-valued column, name the samples that look like the other value, unless ``already`` named.
 
     The CpGs that differ by the column give each sample a score, by which the two groups lie one unit apart. A sample
     is named if, left out of the fit, it lies nearer the other group, and far outside the spread of either.
@@ -27,7 +29,7 @@ def warn_of_contradicted_labels(betas: BlockMatrix, design: Design) -> None:
     values, basis = design.columns.to_numpy(float), design.basis
     two_valued = [column for column in range(values.shape[1]) if _splits_in_two(values[:, column])]
     if not two_valued:
-        return
+        return set()
     fits = fit_matrix(betas, basis)
     usable = (fits.rss > 0) & (fits.df > 0)
     to_coefficients = np.linalg.inv(design.triangle)[two_valued] * np.ptp(values[:, two_valued], axis=0)[:, None]
@@ -40,7 +42,7 @@ def warn_of_contradicted_labels(betas: BlockMatrix, design: Design) -> None:
     differ &= differ.sum(axis=0) >= _FEWEST_CPGS
     rows = np.flatnonzero(differ.any(axis=1))
     if not len(rows):
-        return
+        return set()
 
     weights = (effects * precision[:, None] * differ)[rows]
     sums = betas.select_rows(rows).sum(lambda block, part: part.T @ filled_residuals(block, basis), weights)
@@ -49,7 +51,7 @@ def warn_of_contradicted_labels(betas: BlockMatrix, design: Design) -> None:
     named: set[str] = set()
     for column, shift, n_cpgs in zip(two_valued, shifts, differ.sum(axis=0), strict=True):
         upper = values[:, column] == values[:, column].max()
-        if len(odd := design.samples[_like_the_other_group(shift, upper)].difference(list(named))):
+        if len(odd := design.samples[_like_the_other_group(shift, upper)].difference([*named, *already])):
             named.update(odd)
             journal.warn(
                 f"The methylation of {counted(len(odd), 'sample')} contradicts the label in "
@@ -57,6 +59,7 @@ def warn_of_contradicted_labels(betas: BlockMatrix, design: Design) -> None:
                 "profile is the other group's. Check for a mix-up, and correct the label or leave the sample out."
             )
     journal.count("samples_contradicting_labels", len(named))
+    return named
 
 
 def _splits_in_two(values: Floats) -> bool:

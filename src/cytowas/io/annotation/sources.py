@@ -1,5 +1,7 @@
 """Finds the annotation for a set of CpGs: the user's, the store's, or a cached manifest's."""
 
+from weakref import WeakKeyDictionary
+
 import pandas as pd
 
 from cytowas import journal
@@ -9,6 +11,9 @@ from cytowas.io.annotation.cpg_ids import ARRAY_ID, look_like_cpgs
 from cytowas.io.annotation.positions import read_annotation
 from cytowas.io.arrays.platforms import cached_platforms, official_manifest, platform_named
 from cytowas.matrix.blocks import BlockMatrix
+
+_found: WeakKeyDictionary[BlockMatrix, pd.DataFrame | None] = WeakKeyDictionary()
+"""Several steps of one analysis ask, and reading a manifest takes a second."""
 
 
 def load_annotation(source: Source) -> pd.DataFrame:
@@ -23,7 +28,9 @@ def load_annotation(source: Source) -> pd.DataFrame:
 
 def annotation_of(matrix: BlockMatrix) -> pd.DataFrame | None:
     """The annotation that came with a matrix or was given for it, or else a cached manifest's."""
-    return cached_annotation(matrix.cpgs) if matrix.annotation is None else matrix.annotation
+    if matrix.annotation is None and matrix not in _found:
+        _found[matrix] = cached_annotation(matrix.cpgs)
+    return _found.get(matrix, matrix.annotation)
 
 
 def cached_annotation(cpgs: pd.Index) -> pd.DataFrame | None:

@@ -11,7 +11,6 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics.eigen import count_above_noise, leading_vectors
 from cytowas.numerics.one_way import OneWay
 from cytowas.numerics.weighted import filled_deviations
-from cytowas.preprocessing.runs import spread_runs
 
 LEVEL = 0.05
 _TECHNICAL = re.compile(r"(sample[ ._])?plate([ ._]?id)?|batch|chip", re.IGNORECASE)
@@ -51,7 +50,8 @@ def check_batches(matrix: BlockMatrix, batches: pd.DataFrame) -> BatchCheck | No
     labels = batches.loc[matrix.samples].astype(str).replace("", np.nan)
     if labels.size and len(labels) > _RUNS * _RUN_SAMPLES:
         by_batch = labels.sort_values(labels.nunique().idxmax(), kind="stable").index
-        labels = labels[labels.index.isin(by_batch[spread_runs(len(labels), _RUNS, _RUN_SAMPLES)])]
+        starts = np.linspace(0, len(labels) - _RUN_SAMPLES, _RUNS).round().astype(int)
+        labels = labels[labels.index.isin(by_batch[np.add.outer(starts, range(_RUN_SAMPLES)).ravel()])]
         matrix = matrix.select_samples(labels.index)
     labels = labels.loc[:, labels.nunique().between(2, labels.count() - 1)]
     if labels.empty or len(labels) < _FEWEST_SAMPLES:

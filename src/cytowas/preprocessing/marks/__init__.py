@@ -1,1 +1,1 @@
-"""Warnings for an association study that come from the arrays: unreliable probes, and samples of the wrong sex."""
+"""Marks for probes whose results may not reflect methylation."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cytowas import journal
-from cytowas.errors import InputError, counted
+from cytowas.errors import counted
 from cytowas.io.annotation.cpg_ids import ARRAY_ID, base_names, look_like_cpgs
 from cytowas.io.annotation.positions import rows_for
 from cytowas.matrix.blocks import BlockMatrix
@@ -34,16 +34,6 @@ def flagged_by_illumina(cpgs: pd.Index, annotation: pd.DataFrame | None) -> Flag
         return np.zeros(len(cpgs), bool)
     # A store keeps the column as text if some of its CpGs have no annotation.
     return rows_for(annotation[["flagged"]], cpgs)["flagged"].isin([True, "True"]).to_numpy()
-
-
-def without_flagged(matrix: BlockMatrix, annotation: pd.DataFrame | None) -> BlockMatrix:
-    """The matrix less its cross-reactive probes and those that Illumina flags."""
-    flagged = cross_reactive(matrix.cpgs) | flagged_by_illumina(matrix.cpgs, annotation)
-    if flagged.all():
-        raise InputError(f"--drop-flagged leaves none of the {len(flagged):,} CpGs.")
-    journal.count("cpgs_flagged_dropped", flagged.sum())
-    journal.note(f"Left out {counted(flagged.sum(), 'CpG')} whose probes are cross-reactive or flagged by Illumina.")
-    return matrix.select_rows(np.flatnonzero(~flagged))
 
 
 def mark_probes(
