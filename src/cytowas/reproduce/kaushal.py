@@ -12,6 +12,7 @@ from cytowas import defaults
 from cytowas.association.analysis import FDR
 from cytowas.errors import InputError, listing
 from cytowas.evaluation.checkpoint import Checkpoint, Job, Record, run_jobs
+from cytowas.matrix.resources import current, require_memory
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.significance import benjamini_hochberg
 from cytowas.options import check_count
@@ -23,6 +24,8 @@ FALSE_POSITIVE_RATES = np.r_[0.0, 0.001, 0.0025, 0.005, 0.01, 0.025, np.linspace
 """Where each ROC curve is read."""
 _ROC_CALLS = ("sva/paper", "reffree-ewas/paper", "auto/cytowas")
 _ROC_EFFECTS = (0.01, 0.3)
+# Measured: the copies that the methods make of a data set, and their matrices of samples × samples.
+_BYTES_PER_VALUE, _BYTES_PER_PAIR = 80, 100
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Plan:
 
 def run_table(plan: Plan, checkpoint: Checkpoint) -> pd.DataFrame:
     """Every call on every data set. Settings take turns, so that an interrupted run has as many of each."""
+    each = plan.n_samples * (_BYTES_PER_VALUE * plan.n_cpgs + _BYTES_PER_PAIR * plan.n_samples)
+    require_memory(current.get().threads * each, "Analysing a data set on each thread")
     cases = product(range(1, plan.datasets + 1), plan.important, plan.rho)
     jobs: list[Job] = [(plan.case(*case, plan.effect), plan.calls(case[0])) for case in cases]
     return _tidy(run_jobs(jobs, _analyse, checkpoint, "Table 3")).drop(columns="curve")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cytowas.inference.outcomes.likelihood import Response, State, count_ties, evaluate, information, score_residuals
-from cytowas.inference.outcomes.products import OPTIONS, add_combination, dot, products, routine
+from cytowas.inference.outcomes.products import add_combination, dot, products, routine
 from cytowas.numerics import Floats, Integers
-from cytowas.numerics.cholesky import factorise, kernel, solve_lower, solve_upper
+from cytowas.numerics.cholesky import factorise, solve_lower, solve_upper, summing_kernel
 
 FITTED, UNDETERMINED, SEPARATED, NOT_CONVERGED = range(4)
 
@@ -194,7 +194,7 @@ def _load(values: Floats, start: Start, state: State, basis: Floats, coordinates
     return length, count == len(cpg)
 
 
-@partial(kernel, **OPTIONS)
+@partial(summing_kernel, _nrt=False)
 def fit_each(
     block: Floats,
     start: Start,
