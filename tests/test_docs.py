@@ -11,7 +11,7 @@ import cytowas
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These pages make their own inputs. The others name files that only their reader has.
-SELF_CONTAINED = ["README.md", "deconvolution.md", "ewas.md", "designs.md", "plans.md"]
+SELF_CONTAINED = ["README.md", "deconvolution.md", "ewas.md", "designs.md", "outcomes.md", "plans.md"]
 
 
 def blocks(page):

@@ -89,6 +89,7 @@ def test_separation_is_marked_and_keeps_a_default_p_value(cohort):
     assert default["p"].iloc[1] > 1e-3
     assert default["p"][2:4].isna().all()
     assert wald["p"][:4].isna().all()
+    assert "2 CpGs with separation" in cytowas.ewas(betas, samples, "case ~ methylation + age", correct="none").methods
 
 
 def test_a_cpg_that_orders_the_events_has_no_hazard_ratio(cohort):

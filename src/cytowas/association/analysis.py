@@ -10,6 +10,7 @@ from cytowas import journal
 from cytowas.association.corrections import apply_correction
 from cytowas.association.description import describe_findings, describe_model
 from cytowas.association.protocol.columns import bonferroni, count_trimmed, descriptive_columns
+from cytowas.association.protocol.statements import record_failed_fits
 from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
@@ -100,6 +101,7 @@ def analyse(study: Study, correct: Correct, compared: bool = True) -> Analysis:
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
     links = None if fractions is None else _fraction_links(fractions, study.design)
     methods = describe_model(study, adjustment, adjusted.design, adjusted.n_tested)
+    methods += record_failed_fits(adjusted.table)
     findings = describe_findings(FDR, adjusted.n_hits, adjusted.n_bonferroni_hits, adjusted.inflation)
     return Analysis(adjusted, unadjusted, adjustment, links, (*methods, findings), trimmed)
 

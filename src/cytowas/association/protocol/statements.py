@@ -1,7 +1,11 @@
 """The methods paragraph's sentences on outcome models and sandwich errors."""
 
+import pandas as pd
+
+from cytowas import journal
 from cytowas.design.model_matrix import Design, Outcome
 from cytowas.design.outcome import describe_outcome
+from cytowas.errors import counted
 from cytowas.methods import Citation, Statement
 from cytowas.options import PValues
 
@@ -29,6 +33,22 @@ def describe_prediction(outcome: Outcome, design: Design, p_values: PValues, sko
         f"by a saddlepoint approximation was used {where}"
     )
     return [*statements, Statement(text, (skovgaard,))]
+
+
+def record_failed_fits(results: pd.DataFrame) -> list[Statement]:
+    """Count the CpGs whose likelihood had no maximum, and say so if there are any."""
+    if "status" not in results:
+        return []
+    separated, unfinished = (int((results["status"] == name).sum()) for name in ("separation", "not converged"))
+    journal.count("cpgs_with_separation", separated)
+    journal.count("cpgs_not_converged", unfinished)
+    if not separated + unfinished:
+        return []
+    text = (
+        f"No effect was estimated at {counted(separated, 'CpG')} with separation and {unfinished:,} without convergence"
+    )
+    journal.warn(f"{text}: see the column status.")
+    return [Statement(text)]
 
 
 def describe_sandwich(design: Design) -> Statement:
