@@ -201,6 +201,13 @@ def test_a_format_1_folder_opens():
     np.testing.assert_allclose(result.fractions, [[0.3, 0.7]])
 
 
+def test_a_format_2_folder_opens():
+    panel = cytowas.load_panel(FORMAT_1.with_name("format_2"))
+    assert (list(panel.subtypes), panel.unexplained_limit, panel.calibration_format) == (["A", "A", "B"], 0.4, 2)
+    result = cytowas.deconvolve((panel.subtypes @ [0.3, 0.0, 0.7]).to_frame("mixed"), panel=panel)
+    np.testing.assert_allclose(result.fractions, [[0.3, 0.7]])
+
+
 # The widths that version 0.2.0 gave.
 @pytest.mark.parametrize(("method", "released"), [("auto", [0.0569, 0.0968]), ("houseman", [0.0615, 0.0979])])
 def test_a_format_1_folder_keeps_its_calibrated_intervals(method, released):
