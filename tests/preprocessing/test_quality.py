@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cytowas
+from cytowas.io.arrays.idat import read_idat
 from cytowas.preprocessing.quality.contamination import Alleles, contamination
 from cytowas.preprocessing.quality.control_components import SUMMARIES
 from cytowas.preprocessing.quality.outliers import find_outliers
@@ -39,6 +40,13 @@ def test_values_with_few_beads_become_missing(arrays):
         assert list(result.betas.index[result.betas.isna().any(axis=1)]) == [first_type[0]]
         assert result.counts["values_with_few_beads_set_missing"] == 1
     assert arrays.preprocess(filter=False).betas.notna().all(axis=None)
+
+
+def test_dark_conversion_controls_are_not_taken_for_a_pass(arrays, write_idat):
+    addresses, means, *_ = read_idat(arrays.path(0, "Red"))
+    dark = np.isin(addresses, arrays.controls["address"][arrays.controls["type"].str.startswith("BISULFITE")])
+    write_idat(arrays.path(0, "Red"), addresses, np.where(dark, 640, means))
+    assert arrays.preprocess().qc["reason"].str.contains("conversion is unconfirmed").tolist() == [True] + [False] * 5
 
 
 def test_files_that_do_not_count_beads_are_not_failed_for_it(arrays):

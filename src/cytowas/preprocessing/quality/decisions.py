@@ -96,7 +96,8 @@ def decide(qc: pd.DataFrame, sample_failures: float | None, dropping: bool) -> t
     for finding in _doubtful(qc):
         flags = finding.flags.eq(True) & usable
         if finding.may_be_shared and 2 * flags.sum() > usable.sum() >= _FEWEST_FOR_A_BATCH:
-            journal.warn(f"Most of the study is alike: {flags.sum():,} of {usable.sum():,} samples {finding.summary}.")
+            share = f"{flags.sum():,} of {usable.sum():,}"
+            journal.warn(f"The study is mostly of samples {finding.summary}: {share}. None is flagged for that.")
         else:
             record(finding, flags, "Check")
     reason = pd.Series([" ".join(found) for found in reasons.values()], qc.index, str)
@@ -163,6 +164,12 @@ def _doubtful(qc: pd.DataFrame) -> Iterator[Finding]:
         qc["unconverted"] > DOUBTFUL_UNCONVERTED,
         "whose bisulfite conversion may be incomplete",
         lambda row: f"Bisulfite conversion may be incomplete: the controls read {row.unconverted:.0%} unconverted.",
+        may_be_shared=True,
+    )
+    yield Finding(
+        qc["unconverted"].isna() & qc["bisulfite_conversion_ii"].notna(),
+        "whose bisulfite conversion controls have no signal",
+        lambda _: "Its bisulfite conversion controls have no signal, so conversion is unconfirmed.",
         may_be_shared=True,
     )
     yield Finding(

@@ -62,6 +62,7 @@ def _results(analysis: Analysis) -> Section:
         "p": "p",
         "fdr": "FDR",
         "n": "n",
+        "probe_flags": "Probe flags",
     }
     top = table.iloc[rows].filter(list(names)).dropna(axis=1, how="all").rename(columns=names).rename_axis("CpG")
     if table["effect"].equals(table["delta_beta"]):
