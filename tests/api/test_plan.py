@@ -73,7 +73,7 @@ def test_strata_leave_out_their_column(study, sheet, plan):
     ]
     options = {"subset": f"age > 35 and sex == '{second}'", "correct": "none", "p_values": "limma"}
     single = cytowas.ewas(plan["betas"], sheet, "~ bmi + age", **options)
-    np.testing.assert_allclose(result.results("bmi", "m", f"sex={second}")["p"], single.results["p"], rtol=1e-9)
+    np.testing.assert_allclose(result.results("bmi", "m", f"sex={second}")["p"], single.results["p"], rtol=1e-7)
 
 
 def test_exposures_may_be_patterns_and_terms_and_defaults_reach_every_model(plan):
@@ -174,6 +174,7 @@ def test_the_command_follows_the_consortiums_names(plan, command, tmp_path):
         model = "~ bmi"
         correct = "none"
         p-values = "limma"
+        export = "metal"
         [share]
         cohort = "Oslo"
         file = "{cohort}_{model}_{date}.txt.gz"
@@ -189,6 +190,8 @@ def test_the_command_follows_the_consortiums_names(plan, command, tmp_path):
         shared[["probeID", "N", "BETA", "SE"]].to_numpy().tolist()
         == own[["cpg", "n", "effect", "se"]].to_numpy().tolist()
     )
+    assert (tmp_path / "share/bmi_model-1_all/metal.txt").is_file()
+    assert command("plan", tmp_path / "plan.toml", "-o", tmp_path, "--no-report")[2].count("from an earlier run") == 1
     record = json.loads((tmp_path / "analyses/bmi_model-1_all/run.json").read_text("utf-8"))
     assert record["inputs"]["betas"] == str(tmp_path / "betas.parquet")
 

@@ -13,7 +13,7 @@ SHEET = pd.DataFrame({"age": RNG.normal(50, 10, N)}, [f"s{i}" for i in range(N)]
 
 
 def design_of(x, formula="~ x + age", **options):
-    return build_design(formula, SHEET.assign(x=x, person=[f"p{i // 4}" for i in range(N)]), **options)
+    return build_design(formula, SHEET.assign(x=x, half=first(40), person=[f"p{i // 4}" for i in range(N)]), **options)
 
 
 def first(n, value=1, rest=0):
@@ -33,6 +33,9 @@ def first(n, value=1, rest=0):
         (["a"] * 2 + ["b"] * 38 + ["c"] * 40, {"test": "x[c]"}, True),
         (["a"] * 2 + ["b"] * 38 + ["c"] * 40, {"test": "x[c] - x[b]"}, False),
         (["a"] * 38 + ["b"] * 2 + ["c"] * 40, {"test": "x[c]"}, False),
+        ([1] * 3 + [0] * 37 + [0, 1] * 20, {"formula": "~ x * half"}, False),
+        ([0, 1] * 20 + [1] * 3 + [0] * 37, {"formula": "~ x * half"}, True),
+        ([0, 1] * 20 + [1] * 3 + [0] * 37, {"formula": "~ x + half"}, False),
         (first(16), {"group": "person"}, True),
         (first(20), {"group": "person"}, False),
     ],

@@ -1,6 +1,7 @@
 """``cytowas.ewas``."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ class EwasResult(EwasPlots):
     _within: CellSpecific | None
     _exports: tuple[Export, ...]
     _figures: bool
+    _min_group: int
 
     @property
     def results(self) -> pd.DataFrame:
@@ -122,7 +124,7 @@ class EwasResult(EwasPlots):
         """With those, per cell type: whether it is ``too_rare``, its ``hits``, and the ``detectable`` effect."""
         return self._within and self._within.types
 
-    @property
+    @cached_property
     def table_one(self) -> pd.DataFrame:
         """The model's variables and the fractions, described in all samples and in those analysed."""
         return table_one(self._study.selection.everyone, self.fractions, self._analysis.adjusted.design)
@@ -144,7 +146,7 @@ class EwasResult(EwasPlots):
     def _write(self, folder: Path) -> None:
         super()._write(folder)
         for export in self._exports:
-            exports.write(export, self._study, self._analysis, folder)
+            exports.write(export, self._study, self._analysis, self._min_group, folder)
         if self.regions is not None:
             write_bed(self.regions, folder / "regions.bed")
         if self._figures:
@@ -270,6 +272,8 @@ def ewas(options: EwasOptions) -> EwasResult:
     export
         What else ``save`` writes: ``"metal"``, ``"catalog"`` (for the EWAS Catalog), ``"betas"`` (adjusted),
         ``"neighbours"`` (for :func:`meta` to pool regions).
+    min_group
+        Exports, but for ``"betas"``, hold back what describes fewer people than this: see ``docs/sharing.md``.
     seed
         For the random steps; equal seeds give equal results.
     threads, memory
@@ -282,15 +286,16 @@ def ewas(options: EwasOptions) -> EwasResult:
     InputError
         If the input cannot be used or the model cannot be fitted.
     """
+    current_run().refuse_unused("min_group", set(options.exports) - {"betas"}, "--export, for a file to share")
     request = Request.parse(options, [options.correct])
     return analysed(request.study(Inputs.read(options)), options)
 
 
-def analysed(study: Study, options: AnalysisOptions) -> EwasResult:
-    """Run one analysis, inside a verb."""
+def analysed(study: Study, options: AnalysisOptions, for_report: bool = True) -> EwasResult:
+    """Run one analysis, inside a verb. Only ``for_report`` is the model also fitted without the correction."""
     check_regions(study, options)
     study = checked(study, can_group="group" in declared(options.correct).options)
-    analysis, within = analyse(study, options.correct), None
+    analysis, within = analyse(study, options.correct, for_report), None
     if options.cell_specific:
         within = cell_specific_effects(study, analysis, with_factors="factors" in declared(options.correct).options)
         adjustment = replace(analysis.adjustment, composition=within.composition)
@@ -300,8 +305,9 @@ def analysed(study: Study, options: AnalysisOptions) -> EwasResult:
         tests = analysis.adjusted
         regions = find_regions(study.of_tested_cpgs().outcome, tests.design, tests.table, method, study.seed)
         analysis = replace(analysis, methods=(*analysis.methods, *regions.methods))
-    strongest = strongest_values(study, analysis)
+    strongest = strongest_values(study, analysis) if for_report else {}
+    allowed = exports.allowed(options.exports, study, analysis.adjusted.design, options.min_group)
     # A fresh copy of the study lets go of the matrices that it cached.
     return EwasResult(
-        current_run(), replace(study), analysis, regions, strongest, within, options.exports, options.figures
+        current_run(), replace(study), analysis, regions, strongest, within, allowed, options.figures, options.min_group
     )

@@ -59,6 +59,8 @@ class Run:
     """The arguments that differ from their defaults."""
     held: object = None
     """A snapshot of the caller's matrix, for a result that reads it later."""
+    rounded: bool = False
+    """Whether its tables are saved with eight significant digits, as those of a plan's analyses are."""
 
     def refuse_unused(self, names: str, unless: object, needed: str) -> None:
         """Refuse any of these arguments (separated by spaces) that was chosen, ``unless`` what it needs is there."""
@@ -237,7 +239,7 @@ class Result(ABC):
     def _write(self, folder: Path) -> None:
         for name, table in self._tables().items():
             with (folder / name).open("wb") as stream:
-                write_csv(table, stream)
+                write_csv(table, stream, rounded=self.run.rounded)
 
     @abstractmethod
     def _tables(self) -> dict[str, pd.DataFrame]:

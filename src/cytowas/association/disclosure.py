@@ -15,6 +15,8 @@ from cytowas.io.sheets.column_names import id_rank, names_labels
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Flags, Floats
 
+SHARE = "share"
+"""The folder that has only what may leave the cohort."""
 USUAL_COLUMNS = ("effect", "se", "p", "n", "mean", "sd", "n_cases", "n_controls", "n_events", "n_trimmed", "status")
 """Shared by default, if the analysis has them."""
 COLUMNS = (
@@ -24,37 +26,47 @@ COLUMNS = (
 """All that may be shared of a CpG. Its minimum and maximum are one person's values."""
 # A shorter run of digits cannot be told from a level, a year or the number of a variable.
 _SHORT_NUMBER = re.compile(r"\d{1,4}")
+# The dominance rule of official statistics: a sum with these shares from one unit, or from a few, gives them away.
+_SHARE_OF_ONE, _SHARE_OF_A_FEW = 0.9, 0.99
 # More levels than this are labels, of people, families or chips, whatever the column is called.
 _MOST_LEVELS = 12
 
 
-def reason_to_withhold(design: Design, min_group: int) -> str | None:
-    """Why an analysis's effects would say too much about a few people, if they would."""
+def reason_to_withhold(design: Design, min_group: int, names: str = "", ids: Collection[str] = ()) -> str | None:
+    """Why an analysis's effects, or its other ``names``, would say too much about a few people, if they would."""
+    tested = " ".join([design.tested_in_words, *design.columns.columns[-design.n_tested :]])
+    if names_a_sample(f"{names} {tested}", ids):
+        return "a sample's ID is part of its name or of what it tests"
     if len(design.samples) < 2 * min_group:
         return f"it has fewer than {2 * min_group} samples"
     if any(_people(design, members) < min_group for members in _compared_groups(design)):
         return f"one of the groups that it compares has fewer than {min_group} people"
     # An effect is a weighted sum of the samples' values, and the squared weights are their shares of its variance.
-    # In a group of min_group samples, all but one have 1 − 1/min_group of it. The limit is halfway from there to 1.
-    shares = np.sort(np.square(design.basis[:, -design.n_tested :]), axis=0)[::-1]
-    if shares[: min_group - 1].sum(axis=0).max() > 1 - 0.5 / min_group:
+    shares = np.sort(np.square(design.basis[:, -design.n_tested :]), axis=0)[::-1][: min_group - 1]
+    if shares.max(initial=0.0) > _SHARE_OF_ONE or shares.sum(axis=0).max() > _SHARE_OF_A_FEW:
         return f"its effects rest on fewer than {min_group} samples, whose exposure is far from the others'"
     return None
 
 
-def safe_results(
-    table: pd.DataFrame, design: Design, values: BlockMatrix, min_group: int, columns: Collection[str]
-) -> pd.DataFrame:
-    """These of the ``COLUMNS``, at the tested CpGs that have enough ``values`` overall and in each compared group.
-
-    ``se`` is the one for a meta-analysis, which agrees with a raised p-value. A column that the table lacks is blank.
-    """
+def shareable_rows(table: pd.DataFrame, design: Design, values: BlockMatrix, min_group: int) -> Flags:
+    """The tested CpGs that have enough ``values``, overall and in each compared group."""
     kept = table["p"].notna().to_numpy() & (table["n"].to_numpy() >= 2 * min_group)
     groups = np.array(_compared_groups(design), float).T
     gaps = len(design.samples) - table["n"].to_numpy()
     if len(doubtful := np.flatnonzero(kept & (groups.sum(axis=0).min() - gaps < min_group))):
         rows = values.select_rows(values.cpgs.get_indexer(table.index[doubtful])).select_samples(design.samples)
         kept[doubtful] = rows.stack(lambda block: (np.isfinite(block) @ groups).min(axis=1)) >= min_group
+    return kept
+
+
+def safe_results(
+    table: pd.DataFrame, design: Design, values: BlockMatrix, min_group: int, columns: Collection[str]
+) -> pd.DataFrame:
+    """These of the ``COLUMNS``, at the shareable CpGs. One that the table lacks is blank.
+
+    ``se`` is the one for a meta-analysis, which agrees with a raised p-value.
+    """
+    kept = shareable_rows(table, design, values, min_group)
     changed = {"se": meta_analysis_se(table)}
     changed["t"] = table["effect"] / changed["se"]
     if "mean" in table and {"mean", "sd"}.intersection(columns):
@@ -108,18 +120,23 @@ def _compared_groups(design: Design) -> list[Flags]:
     """The sets of samples whose mean an effect would reveal.
 
     For each tested column, they are the samples away from its commonest value and, of two values, the others too.
-    For a factor, they are also the levels that the test involves, such as the baseline.
+    They are also the levels of a factor, and the cells of an interaction, that the test involves, such as the baseline.
     """
-    groups = []
-    for column in design.columns.to_numpy(float)[:, -design.n_tested :].T.round(9):
+    columns, groups = design.columns.to_numpy(float).T.round(9), []
+    for column in columns[-design.n_tested :]:
         values, counts = np.unique(column, return_counts=True)
         usual = column == values[counts.argmax()]
         groups += [~usual, usual] if len(values) == 2 else [~usual]
-    if design.variable is not None and isinstance(design.variable.dtype, pd.CategoricalDtype):
-        levels = pd.get_dummies(design.variable[design.samples]).to_numpy(bool).T
-        coordinates = levels @ design.basis
-        in_model = np.isclose(np.vecdot(coordinates, coordinates), levels.sum(axis=1))
-        groups += list(levels[in_model & (np.abs(coordinates[:, -design.n_tested :]).max(axis=1) > 1e-8)])
+    variable = None if design.variable is None else design.variable[design.samples]
+    if variable is None or not (isinstance(variable.dtype, pd.CategoricalDtype) or variable.nunique() == 2):
+        return groups
+    halves = [column == column[0] for column in columns if len(np.unique(column)) <= 2]
+    for level in pd.get_dummies(variable).to_numpy(bool).T:
+        cells = np.array([*halves, *np.logical_not(halves)]) & level
+        coordinates = cells @ design.basis
+        in_model = np.isclose(np.vecdot(coordinates, coordinates), cells.sum(axis=1))
+        involved = np.abs(coordinates[:, -design.n_tested :]).max(axis=1) > 1e-8
+        groups += list(np.unique(cells[in_model & involved], axis=0))
     return groups
 
 

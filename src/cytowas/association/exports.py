@@ -1,13 +1,17 @@
 """A study's results in the forms that other programs take."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from cytowas import journal
 from cytowas.association.analysis import Analysis
+from cytowas.association.disclosure import SHARE, reason_to_withhold, shareable_rows
 from cytowas.association.regions.neighbours import NEIGHBOURS, write_neighbours
 from cytowas.association.study import Study
+from cytowas.design.model_matrix import Design
+from cytowas.errors import listing
 from cytowas.inference.estimates import meta_analysis_se
 from cytowas.io.matrices.writing import write_matrix
 from cytowas.io.output import write_csv
@@ -16,18 +20,7 @@ from cytowas.numerics import Floats
 from cytowas.numerics.least_squares import fit_rows
 from cytowas.options import Export
 
-
-def metal_table(analysis: Analysis) -> pd.DataFrame:
-    """The tested CpGs, with the columns that EWAS consortia give to METAL."""
-    names = {"effect": "BETA", "se": "SE", "p": "P_VAL", "n": "N"}
-    table = analysis.adjusted.table
-    return table.assign(se=meta_analysis_se(table))[list(names)].dropna().rename(columns=names).rename_axis("probeID")
-
-
-def catalog_table(analysis: Analysis) -> pd.DataFrame:
-    """The tested CpGs, with the columns of the EWAS Catalog's results file."""
-    table = metal_table(analysis).drop(columns="N").set_axis(["Beta", "SE", "P"], axis=1)
-    return table.assign(Details=analysis.adjusted.design.tested_in_words).rename_axis("CpG")
+_FILES = {"metal": "metal.txt", "catalog": "ewas_catalog.csv", "neighbours": NEIGHBOURS}
 
 
 def adjusted_betas(study: Study, analysis: Analysis) -> BlockMatrix:
@@ -46,18 +39,38 @@ def adjusted_betas(study: Study, analysis: Analysis) -> BlockMatrix:
     return study.betas.select_samples(design.samples).transform(adjust)
 
 
-def write(export: Export, study: Study, analysis: Analysis, folder: Path) -> None:
-    """Write one export into the folder."""
+def allowed(exports: tuple[Export, ...], study: Study, design: Design, min_group: int) -> tuple[Export, ...]:
+    """The exports that may be written. Those made to be sent are withheld if they would describe a few people."""
+    sent = [_FILES[export] for export in exports if export in _FILES]
+    if not (reason := sent and reason_to_withhold(design, min_group, ids=study.selection.everyone.index.tolist())):
+        return exports
+    journal.warn(
+        f"Withheld {listing(sent)}: this analysis is not safe to share, because {reason}. results.csv is complete. If "
+        "your cohort's rules allow smaller groups, lower --min-group."
+    )
+    return tuple(export for export in exports if export not in _FILES)
+
+
+def write(export: Export, study: Study, analysis: Analysis, min_group: int, folder: Path) -> None:
+    """Write one export into the folder. One that may leave the cohort also goes into ``share/``."""
     if export == "betas":
         write_matrix(adjusted_betas(study, analysis), folder / "adjusted_betas.csv")
-    elif export == "neighbours":
-        table = analysis.adjusted.table
-        values = study.of_tested_cpgs().outcome.select_samples(analysis.adjusted.design.samples)
-        write_neighbours(values, table.assign(se=meta_analysis_se(table)), folder / NEIGHBOURS)
-    elif export == "catalog":
-        with (folder / "ewas_catalog.csv").open("wb") as stream:
-            write_csv(catalog_table(analysis), stream)
+        return
+    table, design, path = analysis.adjusted.table, analysis.adjusted.design, folder / _FILES[export]
+    values = study.of_tested_cpgs().outcome.select_samples(design.samples)
+    kept = shareable_rows(table, design, values, min_group)
+    table = table.assign(se=meta_analysis_se(table))[kept]
+    if export == "neighbours":
+        write_neighbours(values.select_rows(np.flatnonzero(kept)), table, path)
     else:
-        # METAL splits columns at white space.
-        with (folder / "metal.txt").open("wb") as stream:
-            write_csv(metal_table(analysis), stream, delimiter="\t")
+        estimates = table[["effect", "se", "p", "n"]].dropna()
+        with path.open("wb") as stream:
+            if export == "catalog":
+                catalog = estimates.assign(n=design.tested_in_words).set_axis(["Beta", "SE", "P", "Details"], axis=1)
+                write_csv(catalog.rename_axis("CpG"), stream)
+            else:
+                # The columns that EWAS consortia give to METAL, which splits them at white space.
+                metal = estimates.set_axis(["BETA", "SE", "P_VAL", "N"], axis=1)
+                write_csv(metal.rename_axis("probeID"), stream, delimiter="\t")
+    (folder / SHARE).mkdir(exist_ok=True)
+    shutil.copy(path, folder / SHARE)

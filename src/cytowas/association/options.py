@@ -113,12 +113,13 @@ class AnalysisOptions(StudyOptions):
     exclude: "Source | Collection[str] | None" = None
     autosomes: bool = False
     export: str | Sequence[Export] = ""
-    min_group: int = field(default=5, init=False)
+    min_group: int = 5
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("correct", self.correct, Name)
         check_choices("export", self.export, Export)
+        check_count("min_group", self.min_group, 1)
         if isinstance(self.regions, str):
             raise InputError(f"regions is {self.regions!r}; give true or false, and a method as --region-method.")
         check_choice("region_method", self.region_method or "scan", RegionMethod)

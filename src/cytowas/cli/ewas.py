@@ -66,6 +66,7 @@ FLAGS = {
         options.PValues, typer.Option(help="auto withstands outliers; limma is moderated, ols plain and sandwich HC0.")
     ],
     "export": Annotated[str, typer.Option(metavar="A,B", help="Also write metal, catalog, neighbours or betas.")],
+    "min_group": Annotated[int, typer.Option(min=1, metavar="N", help="The smallest group that an export describes.")],
     "seed": shared.Seed,
     "threads": shared.Threads,
     "memory": shared.Memory,

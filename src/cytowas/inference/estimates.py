@@ -81,11 +81,11 @@ def meta_analysis_se(table: pd.DataFrame) -> pd.Series:
 
     At a CpG whose p-value was raised, this is the error at which its effect would have that p-value.
     """
-    se, raised = table["se"].copy(), table["p_raised"].to_numpy(bool)
+    raised, se = np.flatnonzero(table["p_raised"].to_numpy(bool)), table["se"].to_numpy(float, copy=True)
+    effect, df, p = (table[name].to_numpy(float)[raised] for name in ("effect", "df", "p"))
     # An error must stay finite, even at p = 1.
-    t = -special.stdtrit(table["df"][raised], np.minimum(table["p"][raised], 0.99) / 2)
-    se[raised] = np.maximum(se[raised], table["effect"][raised].abs() / t)
-    return se
+    se[raised] = np.maximum(se[raised], np.abs(effect) / -special.stdtrit(df, np.minimum(p, 0.99) / 2))
+    return pd.Series(se, table.index, name="se", copy=False)
 
 
 def _t_quantile(df: Floats, probability: float) -> Floats:

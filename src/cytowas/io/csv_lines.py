@@ -35,7 +35,7 @@ def _parts(frame: pd.DataFrame, delimiter: str) -> Iterator[pa.Array]:
         if is_fractional:
             yield _floats(columns.to_numpy(), delimiter)
         else:
-            yield from (_cells(column) for _, column in columns.items())
+            yield from (cells_of(column) for _, column in columns.items())
 
 
 def _floats(values: np.ndarray, delimiter: str) -> pa.Array:
@@ -48,10 +48,11 @@ def _floats(values: np.ndarray, delimiter: str) -> pa.Array:
     return pc.split_pattern(pa.array([text[2:-2]]).view(pa.string()), f"]{delimiter}[").flatten()
 
 
-def _cells(column: pd.Series) -> pa.Array:
+def cells_of(column: pd.Series) -> pa.Array:
+    """A column as text, null where it is missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy()
-        return _cells(pd.Series(column.cat.categories.astype(str))).take(pa.array(codes, mask=codes < 0))
+        return cells_of(pd.Series(column.cat.categories.astype(str))).take(pa.array(codes, mask=codes < 0))
     is_numeric = pd.api.types.is_numeric_dtype(column)
     cells = pa.array(column if is_numeric else column.astype(str), from_pandas=True).cast(pa.string())
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

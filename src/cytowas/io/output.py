@@ -26,8 +26,10 @@ _CELLS_PER_PIECE = 2**19
 _Text = TypeVar("_Text", pd.Index, pd.Series)
 
 
-def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delimiter: str = ",") -> None:
-    """Write a table; a named index is its first column. Numbers keep every digit.
+def write_csv(
+    frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delimiter: str = ",", rounded: bool = False
+) -> None:
+    """Write a table; a named index is its first column. Numbers keep every digit, or if ``rounded`` eight.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
@@ -37,7 +39,9 @@ def write_csv(frame: pd.DataFrame, stream: IO[bytes], header: bool = True, delim
         stream.write(pd.DataFrame(columns=names).to_csv(index=False, sep=delimiter, lineterminator="\n").encode())
     rows = _CELLS_PER_PIECE // max(frame.shape[1], 1) + 1
     pieces = [frame.iloc[start : start + rows] for start in range(0, len(frame) if frame.size else 0, rows)]
-    for lines in map_in_order(partial(csv_lines, delimiter=delimiter), pieces):
+    if rounded:
+        from cytowas.io.csv_rounded import rounded_lines
+    for lines in map_in_order(partial(rounded_lines if rounded else csv_lines, delimiter=delimiter), pieces):
         stream.write(lines)
 
 

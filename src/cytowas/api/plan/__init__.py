@@ -15,9 +15,10 @@ import pandas as pd
 from cytowas import journal
 from cytowas.api.plan.running import Work, run_jobs
 from cytowas.api.result import REPORT, Result, current_run, files_among, verb
+from cytowas.association.disclosure import SHARE
 from cytowas.association.inputs import Inputs
 from cytowas.association.plans import share
-from cytowas.association.plans.finished import ANALYSES, SHARE, Finished, fingerprints, refuse_strangers
+from cytowas.association.plans.finished import ANALYSES, Finished, fingerprints, refuse_strangers
 from cytowas.association.plans.jobs import EVERYONE, Job, check_jobs
 from cytowas.association.plans.reading import Plan, PlanSource, naming_keys, read_plan
 from cytowas.design.model_matrix import Design

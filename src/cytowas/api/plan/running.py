@@ -18,9 +18,10 @@ from cytowas import journal
 from cytowas.api.ewas import EwasResult, analysed
 from cytowas.api.result import verb
 from cytowas.association import disclosure
+from cytowas.association.disclosure import SHARE
 from cytowas.association.inputs import Inputs
 from cytowas.association.plans import share
-from cytowas.association.plans.finished import ANALYSES, SHARE, Finished
+from cytowas.association.plans.finished import ANALYSES, Finished
 from cytowas.association.plans.jobs import Job
 from cytowas.association.plans.layout import ShareLayout
 from cytowas.association.plans.reading import naming_keys
@@ -34,7 +35,7 @@ from cytowas.options import Memory, Scheduler
 
 Outcome: TypeAlias = tuple[str, Finished | str]
 """An analysis's name, and its record or the reason why it failed."""
-_QQ_POINTS, _STRONGEST = 400, 5
+_QQ_POINTS, _STRONGEST = 200, 5
 # A batch's exposures share passes over the matrix, and each makes the others' fits a little slower.
 _BATCH = 34
 # More tasks would even out the load, but each repeats the steps that its analyses share.
@@ -120,11 +121,11 @@ def _analyse(
     with naming_keys(), journal.recording(logged=False) as entries:
         study, whole = job.study(work.inputs), work.inputs.matrix
         matrix = reused(_of_samples, whole, whole.samples.get_indexer(study.matrix.samples))
-        result = analysed(replace(study, matrix=matrix), job.options)
+        result = analysed(replace(study, matrix=matrix), job.options, for_report=job.options.figures)
         run = result.run
         arguments = {**run.arguments["options"], "stratum": job.stratum, "threads": threads, "memory": memory}
         inputs = {name.removeprefix("options "): path for name, path in run.inputs.items()}
-        result = replace(result, run=replace(run, arguments=arguments, inputs=inputs, journal=entries))
+        result = replace(result, run=replace(run, arguments=arguments, inputs=inputs, journal=entries, rounded=True))
         folder = result.save(work.folder / ANALYSES / job.name, report=False)
     stratum = "" if job.members is None else f"The analysis was restricted to the stratum {job.stratum}. "
     (folder / "methods.txt").write_text(f"{stratum}{result.methods}\n", encoding="utf-8")
@@ -141,7 +142,8 @@ def _finished(work: Work, job: Job, result: EwasResult) -> Finished:
     min_group, table = job.options.min_group, result.results
     shared: dict[str, Any] = {"status": "withheld"}
     file, table_one = None, []
-    if (withheld := share.reason_to_withhold(job, analysis, ids)) is None:
+    withheld = disclosure.reason_to_withhold(analysis.adjusted.design, min_group, f"{job.title} {job.name}", ids)
+    if withheld is None:
         path = work.folder / SHARE / (file := job.name + work.layout.ending)
         # An earlier file of this name may be linked into a finished folder.
         path.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ import pandas as pd
 from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from cytowas import __version__
+from cytowas.association.disclosure import SHARE
 from cytowas.association.inputs import Inputs
 from cytowas.association.options import DataOptions
 from cytowas.association.plans.jobs import Job
@@ -22,7 +23,7 @@ from cytowas.association.plans.layout import OWN_FILES, ShareLayout
 from cytowas.errors import InputError, listing
 from cytowas.io import as_path
 
-ANALYSES, SHARE, _RECORD = "analyses", "share", "finished.json"
+ANALYSES, _RECORD = "analyses", "finished.json"
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Finished:
         shutil.copytree(root / folder, destination / folder, ignore=ignored, copy_function=transfer)
         if self.shared_file:
             transfer(root / SHARE / self.shared_file, destination / SHARE / shared_file)
+            if (exports := root / folder / SHARE).is_dir():
+                shutil.copytree(exports, destination / SHARE / self.name, copy_function=transfer)
         self.shared_as(shared_file).write(destination)
 
     def shared_as(self, file: str) -> Self:
@@ -75,6 +78,7 @@ class Finished:
     def _stamped(self, root: Path) -> dict[str, list[int]]:
         files = [path for path in _files_in(root / ANALYSES / self.name) if path.name != _RECORD]
         files += [root / SHARE / self.shared_file] if self.shared_file else []
+        files += sorted((root / SHARE / self.name).glob("*"))
         return {path.relative_to(root).as_posix(): _stamp(path) for path in files}
 
 

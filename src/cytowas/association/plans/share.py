@@ -25,25 +25,18 @@ SUMMARY_COLUMNS = (
 )
 
 
-def reason_to_withhold(job: Job, analysis: Analysis, ids: Collection[str]) -> str | None:
-    """Why none of an analysis's figures may leave the cohort, if that is so."""
-    design = analysis.adjusted.design
-    if disclosure.names_a_sample(f"{job.title} {job.name} {design.tested_in_words} {_coefficients(analysis)}", ids):
-        return "a sample's ID is part of its name or of what it tests"
-    return disclosure.reason_to_withhold(design, job.options.min_group)
-
-
 def write_results(study: Study, analysis: Analysis, min_group: int, layout: ShareLayout, path: Path) -> int:
     """Write an analysis's shared table, and return its number of CpGs."""
     table, design = analysis.adjusted.table, analysis.adjusted.design
     usual = [name for name in disclosure.USUAL_COLUMNS if name in table]
     if design.n_tested > 1:
-        usual = ["f" if name == "se" else name for name in usual] + _coefficients(analysis)
+        usual = ["f" if name == "se" else name for name in usual]
+        usual += [name for name in table if name.startswith("effect:")]
     names = {name: name for name in usual} if layout.columns is None else dict(layout.columns)
     safe = disclosure.safe_results(table, design, study.outcome, min_group, [name for name in names if name != "cpg"])
     safe = safe.rename_axis("cpg").reset_index()[[*(() if "cpg" in names else ["cpg"]), *names]].rename(columns=names)
     with xopen(path, "wb", threads=0) as stream:
-        write_csv(safe, stream, delimiter="," if layout.ending.startswith(".csv") else "\t")
+        write_csv(safe, stream, delimiter="," if layout.ending.startswith(".csv") else "\t", rounded=True)
     return len(safe)
 
 
@@ -90,7 +83,3 @@ def write_overview(folder: Path, summary: list[dict[str, Any]], table_one: list[
     for name, table in tables.items():
         with (folder / name).open("wb") as stream:
             write_csv(table, stream)
-
-
-def _coefficients(analysis: Analysis) -> list[str]:
-    return [name for name in analysis.adjusted.table if name.startswith("effect:")]

@@ -28,7 +28,7 @@ def descriptive_columns(fit: LinearFit, design: Design) -> dict[str, Any]:
 
 def bonferroni(p: pd.Series) -> pd.Series:
     """Each p-value times the number of tests, up to 1."""
-    return (p * p.count()).clip(upper=1.0)
+    return pd.Series(np.minimum(p.to_numpy() * p.count(), 1.0), p.index, copy=False)
 
 
 def count_trimmed(given: BlockMatrix, ranges: float, samples: pd.Index) -> tuple[Integers, pd.DataFrame]:

@@ -2,40 +2,62 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.collections import LineCollection, PolyCollection
 
 from cytowas.association.plans.finished import Finished
 from cytowas.defaults import HIT_FDR
 from cytowas.errors import counted, listing
 from cytowas.methods import Citation, Statement
-from cytowas.report.association.qq import plot_null_band
+from cytowas.numerics import Floats
+from cytowas.report.association.qq import null_band
 from cytowas.report.page import Page, Plot, Section, Table
-from cytowas.report.style import BLUE, p_in_words, short, strength
+from cytowas.report.style import BLUE, INK, p_in_words, short, strength
 
 _NAMES = {"exposure": "Exposure", "model": "Model", "stratum": "Stratum"}
 _OVERVIEW = _NAMES | {"n": "n", "lambda": "λ", "null_lambda": "Null λ", "hits": "Hits", "status": "Status"}
 _STRONGEST = _NAMES | {"cpg": "CpG", "gene": "Gene", "effect": "Effect", "se": "SE", "p": "p", "fdr": "FDR"}
-_PER_ROW, _MOST_HITS = 3, 30
+_PER_ROW, _PER_FIGURE, _MOST_HITS = 4, 20, 30
+_PANEL = np.array([0.8, 0.64])
 
 
-def plot_analysis_qq(ax: Axes, names: Any, record: Finished) -> Axes:
-    """One analysis's p-values against those expected."""
-    ranks, p = map(np.asarray, record.qq)
-    facts = record.summary
-    plot_null_band(ax, ranks[-1])
-    ax.plot(-np.log10((ranks - 0.5) / ranks[-1]), strength(p), "o", color=BLUE, markersize=2.4, markeredgewidth=0)
-    ax.set_title(f"{short(names.exposure, 30)}\n{short(f'{names.model}, {names.stratum}', 30)}", fontsize=9, y=1)
-    text = f"n = {facts['samples']:,}\nλ = {facts['lambda']:.2f}\n{counted(facts['hits'], 'hit')}"
-    ax.text(0.04, 0.98, text, transform=ax.transAxes, va="top")
-    ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(4, integer=True))
+def plot_qq_grid(ax: Axes, done: Sequence[tuple[Any, Finished]]) -> Axes:
+    """A small QQ plot for each analysis, each in a unit square of one pair of axes: hundreds of axes would be slow."""
+    lines, bands, points, band_of = [], [], [], cache(null_band)
+
+    def write(place: Floats, text: str, fontsize: float = 7.5, **options: Any) -> None:
+        ax.text(place[0], place[1], text, fontsize=fontsize, in_layout=False, **options)
+
+    for number, (row, record) in enumerate(done):
+        ranks, p = map(np.asarray, record.qq)
+        (null, low, high), observed, facts = band_of(int(ranks[-1])), strength(p), record.summary
+        ends = np.ceil([null[0], max(observed[0], low[0])])
+        corner = np.array([number % _PER_ROW + 0.13, -(number // _PER_ROW) - 0.86])
+
+        def at(x: Any, y: Any, corner: Floats = corner, scale: Floats = _PANEL / ends) -> Floats:
+            return corner + np.stack([x, y], axis=-1) * scale
+
+        lines += [at([0, 0, ends[0]], [ends[1], 0, 0]), at([0, null[0]], [0, null[0]])]
+        bands.append(at(np.r_[null, null[::-1]], np.r_[low, high[::-1]]))
+        points.append(at(-np.log10((ranks - 0.5) / ranks[-1]), observed))
+        write(corner - 0.02, "0", ha="right", va="top")
+        write(at(ends[0], 0) - [0, 0.02], f"{ends[0]:.0f}", ha="center", va="top")
+        write(at(0, ends[1]) - [0.02, 0], f"{ends[1]:.0f}", ha="right", va="center")
+        title = f"{short(row.exposure, 26)}\n{short(f'{row.model}, {row.stratum}', 26)}"
+        write(at(0, ends[1]) + np.array([0, 0.04]), title, fontsize=8.5, va="bottom")
+        figures = f"n = {facts['samples']:,}\nλ = {facts['lambda']:.2f}\n{counted(facts['hits'], 'hit')}"
+        write(at(0, ends[1]) + np.array([0.04, -0.01]), figures, va="top")
+    ax.add_collection(PolyCollection(bands, facecolors="#E8EAED", linewidths=0))
+    ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.6))
+    ax.plot(*np.concatenate(points).T, "o", color=BLUE, markersize=2.2, markeredgewidth=0)
+    ax.set(xlim=(0, _PER_ROW), ylim=(-ceil(len(done) / _PER_ROW), 0))
+    ax.set_axis_off()
     return ax
 
 
@@ -103,14 +125,9 @@ def _strongest(done: list[tuple[Any, Finished]]) -> list[Section]:
 
 
 def _qq_plots(done: list[tuple[Any, Finished]]) -> list[Plot]:
-    plots = []
-    for start in range(0, len(done), _PER_ROW):
-        some = done[start : start + _PER_ROW]
-        panels = [partial(plot_analysis_qq, names=row, record=record) for row, record in some]
-        blanks = [Axes.set_axis_off] * (_PER_ROW - len(some))
-        band = "The band holds 95% of independent null p-values. " * (not start)
-        plots.append(Plot((*panels, *blanks), f"{band}{listing(_title(row) for row, _ in some)}.", 2.7))
-    return plots
+    caption = "Observed against expected −log₁₀ p. The band holds 95% of independent null p-values."
+    pages = [done[start : start + _PER_FIGURE] for start in range(0, len(done), _PER_FIGURE)]
+    return [Plot((partial(plot_qq_grid, done=some),), caption, 2.1 * ceil(len(some) / _PER_ROW)) for some in pages]
 
 
 def _models(summary: pd.DataFrame) -> list[Table]:

@@ -13,19 +13,19 @@ from cytowas.report.style import BLUE, INK, ORANGE, colours, points, strength
 _POINTS = 15_000
 
 
-def plot_null_band(ax: Axes, n: int) -> None:
-    """The diagonal, and the band that holds 95% of ``n`` independent null p-values."""
+def null_band(n: int) -> tuple[Floats, Floats, Floats]:
+    """On the scale of −log₁₀ p: some expected values of ``n`` independent null p-values, and their 95% limits."""
     ranks = np.unique(np.geomspace(1, n, 100).round())
     low, high = (-np.log10(special.betaincinv(ranks, n + 1 - ranks, q)) for q in (0.025, 0.975))
-    null = -np.log10((ranks - 0.5) / n)
-    ax.fill_between(null, low, high, color="#E8EAED", linewidth=0)
-    ax.plot(null, null, color=INK, linewidth=0.8)
+    return -np.log10((ranks - 0.5) / n), low, high
 
 
 def plot_p_values(ax: Axes, studies: Mapping[str, Floats]) -> Axes:
     """Observed against expected p-values, with the band that holds 95% of independent null ones."""
     studies = {name: p[~np.isnan(p)] for name, p in studies.items()}
-    plot_null_band(ax, max(map(len, studies.values())))
+    null, low, high = null_band(max(map(len, studies.values())))
+    ax.fill_between(null, low, high, color="#E8EAED", linewidth=0)
+    ax.plot(null, null, color=INK, linewidth=0.8)
     palette = [ORANGE, BLUE][-len(studies) :] if len(studies) <= 2 else colours(len(studies))
     for (name, p), colour in zip(studies.items(), palette, strict=True):
         # Past the first thousand, points lie so close that some of them draw the same curve.
