@@ -56,5 +56,6 @@ def expected_files(command: str, options: Mapping[str, Any]) -> list[str]:
         names += ["cell_specific.csv"] * bool(options.get("cell_specific"))
         names += ["regions.csv", "regions.bed"] * bool(options.get("regions") or options.get("region_method"))
         names += ["figures"] * bool(options.get("figures"))
-        names += [name for export, name in _EXPORTS.items() if export in str(options.get("export"))]
+        exports = {export: name for export, name in _EXPORTS.items() if export in str(options.get("export"))}
+        names += [*exports.values(), *["share"] * bool(exports.keys() - {"betas"})]
     return names
