@@ -16,13 +16,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from arrays import write_arrays
+from arrays import FAILED, link_arrays, write_manifest
 from processes import RefusedError, measure, read_sites, write_reads, write_study
 
 import cytowas
 from cytowas.io.matrices.store import read_store
 
 FIRST_LIMIT = 460
+DATA = Path(os.environ.get("CYTOWAS_VALIDATION_DATA", ""), "arrays").absolute()
 STUDY = "--samples samples.csv --model ~case+age+sex"
 ON_A_MATRIX = {
     "convert": "convert {} out.zarr",
@@ -116,7 +117,8 @@ def prepare(words):
         if f"{name}/results.csv" in words and not Path(name).exists():
             cytowas.ewas("betas.zarr", "samples.csv", "~ case", subset=sex, correct="none").save(name, report=False)
     if "manifest.csv" in words and not Path("many").exists():
-        write_arrays(Path(os.environ["CYTOWAS_VALIDATION_DATA"], "arrays"), Path())
+        write_manifest(DATA, Path("manifest.csv"))
+        link_arrays([path for path in DATA.glob("hm450-saliva/*.gz") if FAILED not in path.name], Path("many"), 24)
 
 
 def at_the_least_memory(words, threads):

@@ -15,6 +15,7 @@ from cytowas.errors import listing
 from cytowas.evaluation.checkpoint import Checkpoint, Job, Record, run_jobs
 from cytowas.inference.linear import fit_linear, ordinary_tests
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.resources import current, require_memory
 from cytowas.reproduce.koestler_panels import Validated
 from cytowas.selection.purified import Purified
 from cytowas.simulation.groups import dispersions, simulate_groups
@@ -26,6 +27,8 @@ DEPARTURE = (
     "each sample's fractions are drawn about its group's."
 )
 _CPGS = 10_000
+# Measured: a simulated study with the arrays that it is drawn from.
+_BYTES_PER_VALUE = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,8 @@ def run_null(
     checkpoint: Checkpoint,
 ) -> pd.DataFrame:
     """Steps 3 to 8: for each simulated study and ``adjustment``, the share of CpGs with p < 0.05."""
+    each = _BYTES_PER_VALUE * len(model.means) * 2 * max(per_group)
+    require_memory(current.get().threads * each, "Simulating a study on each thread")
     names, fixed = [UNADJUSTED, TRUE, *model.errors.index], {"seed": int(seed), "model": model.fingerprint}
     jobs: list[Job] = [
         ({"per_group": int(size), "dissimilarity": float(distance), "study": study, **fixed}, names)
