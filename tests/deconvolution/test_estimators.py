@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from itertools import permutations
 
 import numpy as np
@@ -97,3 +99,11 @@ def test_real_mixtures_are_estimated_and_covered(validation_data):
     found["true"] = truth.stack()
     assert np.sqrt(np.square(found["fraction"] - found["true"]).groupby("cell_type").mean()).mean() < 0.036
     assert found["true"].between(found["lower"], found["upper"]).mean() >= 0.8
+
+
+def test_a_small_deconvolution_loads_neither_numba_nor_scipy(expected):
+    code = (
+        "import sys, cytowas; cytowas.deconvolve(sys.argv[1], panel=sys.argv[2]).intervals;"
+        "assert not {'numba', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, expected / "betas.csv", expected / "panel.csv"], check=True)
