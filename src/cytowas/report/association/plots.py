@@ -18,8 +18,8 @@ from cytowas.report.style import BLUE, GREY, INK, points, strength, wrapped
 def labelled(analysis: Analysis) -> dict[str, Association]:
     """The study without and with its correction; only one of them if it added nothing."""
     if analysis.adjusted is analysis.unadjusted:
-        return {"Unadjusted": analysis.adjusted}
-    return {"Unadjusted": analysis.unadjusted, "Adjusted": analysis.adjusted}
+        return {"The model as given": analysis.adjusted}
+    return {"Without correction": analysis.unadjusted, "With correction": analysis.adjusted}
 
 
 def headline(design: Design) -> str:
@@ -74,8 +74,8 @@ def plot_shift(ax: Axes, analysis: Analysis, column: str) -> Axes:
     x, y = (strength(values) if column == "p" else values.to_numpy() for values in (before, after))
     hits_over_rest(ax, x, y, (analysis.adjusted.table["fdr"] < FDR).to_numpy())
     ax.axline((0, 0), slope=1, color=INK, linewidth=0.8)
-    name = "−log₁₀ p" if column == "p" else column
-    ax.set(xlabel=f"Unadjusted {name}", ylabel=f"Adjusted {name}")
+    name = "−log₁₀ p" if column == "p" else column.capitalize()
+    ax.set(xlabel=f"{name} without correction", ylabel=f"{name} with correction")
     ax.locator_params(nbins=5)
     return ax
 
