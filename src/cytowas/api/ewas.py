@@ -192,7 +192,7 @@ class EwasResult(EwasPlots):
     def _page(self) -> "Page":
         from cytowas.report.association.ewas import ewas_page
 
-        return self._with_loci(ewas_page(self._analysis, self.fractions, self._within))
+        return self._with_loci(ewas_page(self._analysis, self.fractions, self._within, self.table_one))
 
 
 @verb("ewas", reads_later=True)

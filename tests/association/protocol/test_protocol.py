@@ -129,4 +129,6 @@ def test_the_command_saves_it_all(cohort, expected, command, tmp_path):
     assert (len(results), set(results["status"])) == (7, {"fitted"})
     assert results["n_events"].max() <= cohort[1]["event"].sum()
     assert {"trimmed.csv", "table_one.csv", "metal.txt"} <= {path.name for path in (tmp_path / "out").iterdir()}
-    assert "log hazard ratio" in (tmp_path / "out/report.html").read_text("utf-8")
+    report = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "log hazard ratio" in report
+    assert f"{cohort[1]['age'].mean():.4g} ({cohort[1]['age'].std():.3g})" in report

@@ -9,6 +9,7 @@ from cytowas.association.analysis import FDR, Analysis
 from cytowas.association.cell_specific import CellSpecific
 from cytowas.design.model_matrix import Design
 from cytowas.report.association.manhattan import manhattan
+from cytowas.report.association.participants import participants_section
 from cytowas.report.association.plots import (
     effect_meaning,
     effect_unit,
@@ -25,7 +26,9 @@ from cytowas.report.style import cut
 _TOP = 20
 
 
-def ewas_page(analysis: Analysis, fractions: pd.DataFrame | None, within: CellSpecific | None) -> Page:
+def ewas_page(
+    analysis: Analysis, fractions: pd.DataFrame | None, within: CellSpecific | None, table_one: pd.DataFrame
+) -> Page:
     """Results first, then what the correction changed, then the composition behind it."""
     adjusted, composition = analysis.adjusted, analysis.adjustment.composition
     design = adjusted.design
@@ -38,10 +41,12 @@ def ewas_page(analysis: Analysis, fractions: pd.DataFrame | None, within: CellSp
         sections.append(_composition(fractions, analysis.fraction_links, analysis.unadjusted.design))
     if composition is not None:
         sections.append(fit_section(composition))
+    sections.append(participants_section(table_one))
     facts = {
         "Samples": f"{len(design.samples):,}",
         "CpGs tested": f"{adjusted.n_tested:,}",
         f"Hits at FDR {FDR}": f"{adjusted.n_hits:,}",
+        f"At Bonferroni {FDR}": f"{adjusted.n_bonferroni_hits:,}",
         "Inflation λ": f"{adjusted.inflation:.2f}",
     }
     if np.isfinite(adjusted.empirical_null.inflation):
@@ -67,6 +72,8 @@ def _results(analysis: Analysis) -> Section:
     top = table.iloc[rows].filter(list(names)).dropna(axis=1, how="all").rename(columns=names).rename_axis("CpG")
     if table["effect"].equals(table["delta_beta"]):
         top = top.drop(columns="Δβ")
+    if "status" in table and (status := table["status"].iloc[rows]).ne("fitted").any():
+        top["Fit"] = status.astype(str).to_numpy()
     if "pos" in table:
         places = table.iloc[rows]
         top.insert(0, "Position", (places["chr"].astype(str) + ":" + places["pos"].astype(str)).to_numpy())
