@@ -101,10 +101,17 @@ def test_a_cpg_that_orders_the_events_has_no_hazard_ratio(cohort):
     assert first["p"] < 1e-6
 
 
-def test_covariates_that_predict_the_outcome_are_refused(cohort):
-    betas, samples = cohort
+def test_covariates_that_predict_the_outcome_leave_the_discriminant_estimate():
+    rng = np.random.default_rng(3)
+    samples = pd.DataFrame({"score": rng.normal(size=120)}).rename("S{}".format).eval("case = score > 0")
+    betas = as_betas(rng.normal(0.5 + 0.025 * samples["case"] + 0.02 * samples["score"], 0.05, (1000, 120)), samples)
+    results = plain(betas, samples, "case ~ methylation + score")
+    assert set(results["status"]) == {"discriminant"}
+    assert results["effect"].mean() == pytest.approx(0.025 / 0.05**2, rel=0.05)
+    assert 0.93 < ((results["ci_low"] < 10) & (results["ci_high"] > 10)).mean() < 0.97
+    np.testing.assert_allclose(results["p"], plain(betas, samples, "~ case + score")["p"])
     with pytest.raises(InputError, match="predict the outcome perfectly"):
-        plain(betas, samples.assign(case=samples["age"] > 50), "case ~ methylation + age")
+        plain(betas, samples, "case ~ methylation + score", p_values="ols")
 
 
 @pytest.fixture(scope="module")

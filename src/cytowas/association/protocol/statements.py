@@ -39,6 +39,14 @@ def record_failed_fits(results: pd.DataFrame) -> list[Statement]:
     """Count the CpGs whose likelihood had no maximum, and say so if there are any."""
     if "status" not in results:
         return []
+    if (results["status"] == "discriminant").any():
+        text = (
+            "The covariates alone separated cases from controls, so no logistic likelihood had a maximum. Instead, "
+            "p-values are those of the linear model of methylation, and log odds ratios are its differences divided by "
+            "its residual variances, as in discriminant analysis"
+        )
+        journal.warn(f"{text}. For a logistic fit, adjust for less, as with --correct reference.")
+        return [Statement(text)]
     separated, unfinished = (int((results["status"] == name).sum()) for name in ("separation", "not converged"))
     journal.count("cpgs_with_separation", separated)
     journal.count("cpgs_not_converged", unfinished)

@@ -10,6 +10,7 @@ from cytowas.design.model_matrix import Design, Outcome
 from cytowas.errors import InputError
 from cytowas.inference.estimates import Tests, t_tests
 from cytowas.inference.linear import LinearFit
+from cytowas.inference.outcomes import PredictedByCovariatesError
 from cytowas.inference.sandwich import group_totals
 from cytowas.inference.tails import protected_tests
 from cytowas.matrix.blocks import BlockMatrix
@@ -19,8 +20,8 @@ from cytowas.numerics.least_squares import filled_residuals
 from cytowas.numerics.significance import two_sided_p, z_scores
 from cytowas.options import PValues
 
-STATUS = pd.CategoricalDtype(["fitted", "not tested", "separation", "not converged"])
-"""What became of a CpG's fit, in the order of the codes in :mod:`cytowas.inference.outcomes.newton`."""
+STATUS = pd.CategoricalDtype(["fitted", "not tested", "separation", "not converged", "discriminant"])
+"""What became of a CpG's fit, beginning with the codes in :mod:`cytowas.inference.outcomes.newton`."""
 _SMALL_P = 0.05
 # For Cox, r* errs by a bounded factor: 6 at worst in simulations with outliers and 20 events. A larger gap to the
 # permutation test is that test's own loss of power against a strong effect.
@@ -50,7 +51,12 @@ def outcome_tests(
     if outcome.kind == "linear":
         fits, df = _linear(matrix, design, reverse, p_values == "auto", with_sandwich, seed), reverse.df * 1.0
     else:
-        fits, df = _by_likelihood(matrix, design, outcome, p_values == "auto", with_sandwich), np.inf
+        try:
+            fits, df = _by_likelihood(matrix, design, outcome, p_values == "auto", with_sandwich), np.inf
+        except PredictedByCovariatesError:
+            if outcome.kind != "logistic" or p_values != "auto" or design.groups is not None:
+                raise
+            return _discriminant(protected_tests(matrix, design, reverse, seed), reverse)
     if not (fits.status != STATUS.categories.get_loc("not tested")).any():
         raise InputError("No CpG can be tested: each is constant, or has too few values for this model.")
     status = pd.Categorical.from_codes(fits.status, dtype=STATUS)
@@ -72,6 +78,20 @@ def outcome_tests(
     p = two_sided_p(fits.z / widening, df)
     marked = wald.with_p_at_least(rows := np.flatnonzero(wald.p < _SMALL_P), p[rows])
     return marked if outcome.kind == "linear" else replace(marked, p=p)
+
+
+def _discriminant(linear: Tests, reverse: LinearFit) -> Tests:
+    """Log odds ratios from the ``linear`` model's tests, for covariates that leave the likelihood no information.
+
+    If a CpG is normal with variance σ² given the covariates, and δ higher in cases, Bayes' rule gives it the log odds
+    ratio δ / σ², whatever the covariates do. That is 0 just when δ is, so the linear model's p-value stands.
+    """
+    # The reciprocal of a variance estimate is too large by df / (df − 2), and has the relative variance 2 / df.
+    df = np.where((reverse.df > 2) & (reverse.variance > 0), reverse.df, np.nan)
+    precision = (df - 2) / (df * reverse.variance)
+    se = precision * np.sqrt(linear.se**2 + 2 * linear.effect**2 / df)
+    status = pd.Categorical(np.where(np.isnan(se), "not tested", "discriminant"), dtype=STATUS)
+    return replace(linear, effect=linear.effect * precision, se=se, p=linear.p + 0 * se, status=status)
 
 
 def _design_effect(ratios: Floats) -> Floats:
