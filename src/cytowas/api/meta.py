@@ -123,7 +123,8 @@ class MetaResult(Result):
     def _tables(self) -> dict[str, pd.DataFrame]:
         rows = np.arange(len(self.results)) if self._left_out == "all" else self._analysis.hit_positions
         return {
-            "results.csv": self.results,
+            # As categories, the few patterns of direction are each made ready for the file once.
+            "results.csv": self.results.astype({"direction": "category"}),
             "cohorts.csv": self.cohorts,
             "leave_one_out.csv": self._analysis.by_cohort(rows, left_out=True),
             **({} if self.regions is None else {"regions.csv": self.regions}),

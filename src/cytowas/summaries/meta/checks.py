@@ -46,7 +46,9 @@ def check_cohorts(cohorts: Cohorts, trusted: Collection[str]) -> pd.DataFrame:
 
 def describe_nulls(cohorts: Cohorts, will_correct: bool) -> pd.DataFrame:
     """Each cohort's λ, and the inflation and bias of its empirical null."""
-    nulls = [null_of_scores(effect / se) for effect, se in zip(*cohorts.estimates, strict=True)]
+    # Only a correction needs the last digits.
+    every = slice(None, None, 1 if will_correct else len(cohorts.cpgs) // (3 * _SAMPLE) + 1)
+    nulls = [null_of_scores(z) for z in cohorts.estimates.of(cpgs=every).z]
     for name, null in zip(cohorts.names, nulls, strict=True):
         if null.inflation > _INFLATED and not will_correct:
             journal.warn(
