@@ -1,17 +1,27 @@
 """Adjusts for confounded batches and for latent factors, without a reference."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from cytowas.association.corrections.auto.batch_means import MUNDLAK, batch_covariates
-from cytowas.association.corrections.auto.decision import ADJUSTED, OWN, WEAK, decide
-from cytowas.association.corrections.auto.evidence import CELLS, gather_evidence
+from cytowas.association.corrections.auto.decision import (
+    ADJUSTED,
+    OWN,
+    WEAK,
+    Decision,
+    has_own_axis,
+    strength,
+    without_own_axis,
+    worth_adjusting,
+)
+from cytowas.association.corrections.auto.evidence import CELLS, gather_evidence, kinds_of_cpg
 from cytowas.association.corrections.auto.factors import Factors, find_factors
 from cytowas.association.study import Adjustment, Strict, Study
 from cytowas.association.study_checks import recorded
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import counted, listing
-from cytowas.io.annotation.sources import annotation_of
 from cytowas.methods import Citation, Statement
 
 GAGNON_BARTSCH = Citation(
@@ -46,22 +56,28 @@ def correct(study: Study, fractions: pd.DataFrame | None = None) -> Adjustment:
 
 def choose_factors(study: Study, factors: Factors, fractions: pd.DataFrame | None) -> tuple[Covariates, pd.DataFrame]:
     """The factors to adjust for, and a row on every factor. A number that the user gave is adjusted for in full."""
-    if factors.fit is None or not len(factors):
+    if (fit := factors.fit) is None or not len(factors):
         return factors.covariates, pd.DataFrame(columns=["source", "role"]).rename_axis("factor")
     sheet = study.sheet.reindex(factors.design.samples)
     cells = recorded.cell_counts(sheet) if fractions is None else fractions
     variables = {CELLS: cells, "control probes": recorded.technical_components(sheet)}
     variables = {name: columns for name, columns in variables.items() if columns.shape[1]}
     variables |= recorded.batches(sheet) | recorded.sexes(sheet)
-    evidence = gather_evidence(factors, variables, annotation_of(study.matrix))
+    examine = partial(gather_evidence, variables=variables, kinds=kinds_of_cpg(factors, study))
 
-    roles, fit, strength = decide(factors.fit, evidence.confounding, may_leave_out=study.factors is None)
-    odds = np.square(factors.fit.slopes).sum(axis=0)
-    table = pd.DataFrame(
-        {"source": evidence.sources, "role": roles, "strength": strength, "r2:exposure": odds / (1 + odds)}
-    )
-    covariates = factors.as_covariates(table["role"].eq(ADJUSTED).to_numpy(), fit)
-    return covariates, table.join(evidence.shares.add_prefix("r2:")).rename_axis("factor")
+    evidence = examine(factors)
+    if study.factors is not None:
+        decision = Decision([ADJUSTED] * len(factors), fit)
+    elif has_own_axis(fit, evidence.confounding):
+        factors = factors.turned(fit.unaffected_axes())
+        evidence, fit = examine(factors), factors.fit or fit
+        decision = without_own_axis(fit, evidence.confounding)
+    else:
+        decision = worth_adjusting(fit, evidence.confounding)
+    odds = np.square(fit.slopes).sum(axis=0)
+    columns = {"role": decision.roles, "strength": strength(fit), "r2:exposure": odds / (1 + odds)}
+    table = evidence.sources.to_frame("source").assign(**columns).join(evidence.shares.add_prefix("r2:"))
+    return factors.as_covariates(table["role"].eq(ADJUSTED).to_numpy(), decision.fit), table.rename_axis("factor")
 
 
 def _summary(table: pd.DataFrame, design: Design) -> str:

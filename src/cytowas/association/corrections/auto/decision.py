@@ -6,7 +6,7 @@ the effects themselves. A slope is therefore believed only where other evidence,
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -20,6 +20,8 @@ from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.significance import benjamini_hochberg, inflation, two_sided_p
 
 ADJUSTED, OWN, WEAK = "adjusted", "exposure's own", "weak"
+Confounding = Callable[[Floats], Flags]
+"""Says, of given slopes, which ones evidence puts down to cell composition, a batch or the like."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,22 @@ class FactorFit:
 
     def with_only(self, kept: Flags) -> Self:
         """The fit in which the other factors are part of the noise."""
+        if kept.all():
+            return self
         rss = self.rss + np.square(self.loadings[:, ~kept]).sum(axis=1)
-        return type(self)(self.effects, self.loadings[:, kept], rss, self.df + (~kept).sum(), self.redundancy)
+        return replace(self, loadings=self.loadings[:, kept], rss=rss, df=self.df + (~kept).sum())
+
+    def turned(self, axes: Floats) -> Self:
+        """The same fit, on other orthonormal ``axes`` (factors, factors) of the same space."""
+        return replace(self, loadings=self.loadings @ axes)
+
+    def unaffected_axes(self) -> Floats:
+        """The principal axes of the CpGs that do not follow the exposure, on which its own axis comes last."""
+        plain = self.with_only(np.zeros(self.loadings.shape[1], bool))
+        noise, df = plain._noise
+        p = special.fdtrc(self.effects.shape[1], df, np.square(self.effects).mean(axis=1) / noise**2)
+        loadings = self.scaled_loadings[benjamini_hochberg(p) > LEVEL]
+        return np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1]
 
     @cached_property
     def scaled_loadings(self) -> Floats:
@@ -66,7 +82,7 @@ class FactorFit:
         adjusted = self.effects / noise[:, None] - loadings @ self.slopes.T
         t = adjusted / np.sqrt(1 + np.square(self.slopes).sum(axis=1) + error)
         p = [two_sided_p(column, df) for column in t.T]
-        return max(1.0, *(inflation(each[benjamini_hochberg(each) > 0.05]) for each in p))
+        return max(1.0, *(inflation(each[benjamini_hochberg(each) > LEVEL]) for each in p))
 
     @cached_property
     def _noise(self) -> tuple[Floats, Floats]:
@@ -85,51 +101,73 @@ class Decision(NamedTuple):
 
     roles: list[str]
     fit: FactorFit
-    strength: Floats
 
 
-def decide(full: FactorFit, confounding: Callable[[Floats], Flags], may_leave_out: bool) -> Decision:
-    """Leave factors out, and estimate the others' slopes afresh, until all that remain earn their place.
+def strength(fit: FactorFit) -> Floats:
+    """τ² at the typical CpG: the variance of each factor's loadings, from their median size."""
+    return _without_overfit(np.median(fit.scaled_loadings**2, axis=0) / special.chdtri(1, 0.5), fit)
 
-    ``confounding`` says, of given slopes, which ones evidence puts down to cell composition, a batch or the like.
+
+def has_own_axis(fit: FactorFit, confounding: Confounding) -> bool:
+    """Whether factors that nothing marks as unwanted follow the exposure closely, together or a slight one alone."""
+    unexplained = _unexplained_odds(fit.slopes, confounding, fit)
+    return bool(unexplained.sum() > CLOSE_ODDS or (unexplained[_slight(fit)] > 1 / CLOSE_ODDS).any())
+
+
+def without_own_axis(full: FactorFit, confounding: Confounding) -> Decision:
+    """Leave out the factors that make up the exposure's own axis, and then those that do not pay.
+
+    Its effects are known to line up with factors here, so the rest may explain only a third of it. Their slopes are
+    estimated afresh after each step, as the effects then count as outliers and no longer as loadings.
     """
-    squares, n_factors, n_columns = full.scaled_loadings**2, full.loadings.shape[1], full.effects.shape[1]
-    mean, typical = squares.mean(axis=0), np.median(squares, axis=0) / special.chdtri(1, 0.5)
-    signal, strength = _without_overfit(mean, full), _without_overfit(typical, full)
-    # The same variance where the factor is at work: each CpG weighs as its loading's square.
-    peak = signal * np.square(squares).mean(axis=0) / (3 * mean**2)
-    strong, slight = strength > STRONG, (strength <= STRONG) | (strength < MOST * signal)
-    # The squared slope of a factor that is unrelated to the exposure is chi-squared times this.
-    by_chance = 1 / (full.df.max() + 1)
-    kept, own, fit = np.ones(n_factors, bool), np.zeros(n_factors, bool), full
-    confounded = np.square(full.slopes).sum() > by_chance * special.chdtri(n_columns * n_factors, LEVEL)
-    limit, spread = CLOSE_ODDS, _spread_of_effects(full)
-
-    while may_leave_out and kept.any():
-        slopes = np.zeros((n_columns, n_factors))
+    strong, slight = strength(full) > STRONG, _slight(full)
+    kept, own, fit = np.ones(len(strong), bool), np.zeros(len(strong), bool), full
+    while kept.any():
+        slopes = np.zeros((len(fit.slopes), len(kept)))
         slopes[:, kept] = fit.slopes
-        # A squared slope is the odds of the factor's R² with the exposure.
-        odds, unwanted = np.square(slopes).sum(axis=0), confounding(slopes)
-        associated = odds > by_chance * special.chdtri(n_columns, LEVEL / n_factors)
-        unexplained = (odds - n_columns * by_chance) * (kept & ~unwanted)
-        close = slight & (unexplained > 1 / CLOSE_ODDS)
-        if close.any() or unexplained.sum() > limit:
-            # Once the exposure is known to have an axis of its own, the rest are held to the lower odds.
-            limit, confounded = 1 / CLOSE_ODDS, False
-            leaving = close if close.any() else (associated & ~unwanted) | (unexplained == unexplained.max())
-            own |= leaving
-        else:
-            suspect = kept & (associated | confounded)
-            # Slight factors are many, and their shifts add up.
-            shift = np.where(slight, (odds * peak)[suspect & slight].sum(), odds * signal)
-            confounds = suspect & (unwanted | (shift > spread))
-            leaving = kept & ~confounds & (associated | ~strong)
-            own |= leaving & associated
+        associated, unwanted = _associated(slopes, full), confounding(slopes)
+        unexplained = _unexplained_odds(slopes, confounding, full) * kept
+        leaving = unexplained > 1 / CLOSE_ODDS
+        if not leaving.any() and unexplained.sum() > 1 / CLOSE_ODDS:
+            leaving = (associated & ~unwanted) | (unexplained == unexplained.max())
         if not leaving.any():
+            leaving = associated & slight & ~unwanted
+        own |= leaving
+        if not leaving.any() and not (leaving := kept & ~associated & ~strong).any():
             break
         kept &= ~leaving
         fit = full.with_only(kept)
-    return Decision(list(np.select([kept, own], [ADJUSTED, OWN], WEAK)), fit, strength)
+    return Decision(list(np.select([kept, own], [ADJUSTED, OWN], WEAK)), fit)
+
+
+def worth_adjusting(full: FactorFit, confounding: Confounding) -> Decision:
+    """Strong factors, which add precision; and those that confound, if that outweighs what they take of the effects."""
+    squares, odds = full.scaled_loadings**2, np.square(full.slopes).sum(axis=0)
+    associated = _associated(full.slopes, full)
+    confounded = odds.sum() > special.chdtri(full.slopes.size, LEVEL) / (full.df.max() + 1)
+    suspect, strong = associated | confounded, strength(full) > STRONG
+    # A factor adds a²τ² to the effects' variance. Weighting CpGs by their squared loadings gives that where it acts.
+    shift = odds * _without_overfit(squares.mean(axis=0), full) * np.square(squares).mean(axis=0)
+    shift /= 3 * squares.mean(axis=0) ** 2
+    kept = strong | (suspect & (confounding(full.slopes) | (shift[suspect & ~strong].sum() > _spread_of_effects(full))))
+    return Decision(list(np.select([kept, associated], [ADJUSTED, OWN], WEAK)), full.with_only(kept))
+
+
+def _slight(fit: FactorFit) -> Flags:
+    """The factors that are weak, or sparse: the typical CpG has under half of their mean signal."""
+    return strength(fit) <= np.maximum(
+        STRONG, MOST * _without_overfit(np.square(fit.scaled_loadings).mean(axis=0), fit)
+    )
+
+
+def _associated(slopes: Floats, fit: FactorFit) -> Flags:
+    """The squared slopes of a factor that is unrelated to the exposure sum to chi-squared over the residual df."""
+    return np.square(slopes).sum(axis=0) * (fit.df.max() + 1) > special.chdtri(len(slopes), LEVEL / slopes.shape[1])
+
+
+def _unexplained_odds(slopes: Floats, confounding: Confounding, fit: FactorFit) -> Floats:
+    """A squared slope is the odds of a factor's R² with the exposure. This is its excess over chance, if unmarked."""
+    return (np.square(slopes) - 1 / (fit.df.max() + 1)).sum(axis=0) * ~confounding(slopes)
 
 
 def _without_overfit(variance: Floats, fit: FactorFit) -> Floats:
@@ -143,10 +181,10 @@ def _without_overfit(variance: Floats, fit: FactorFit) -> Floats:
 
 
 def _spread_of_effects(fit: FactorFit) -> float:
-    """The variance that a factor must remove from the effects to be taken for a confounder, in units of the noise.
+    """The variance that weak factors must remove from the effects to be taken for confounders, in units of the noise.
 
-    Where most CpGs keep a small effect of variance v, a factor may line up with as much again by their nature alone.
-    Adjusting then removes v of real effects, and pays only if the factor accounts for 2v. A shift as large as the
+    Where most CpGs keep a small effect of variance v, factors may line up with as much again by their nature alone.
+    Adjusting then removes v of real effects, and pays only if the factors account for 2v. A shift as large as the
     noise itself is never tolerated.
     """
     return float(min(2 * (fit.null_variance - 1) * (1 + np.square(fit.slopes).sum(axis=1).max()), 1.0))

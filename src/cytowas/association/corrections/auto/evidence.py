@@ -7,13 +7,18 @@ import pandas as pd
 
 from cytowas.association.corrections.auto.constants import MOST
 from cytowas.association.corrections.auto.factors import Factors
-from cytowas.association.study_checks.recorded import SEX, as_columns
+from cytowas.association.study import Study
+from cytowas.association.study_checks.recorded import SEX, as_columns, sexes
 from cytowas.io.annotation.positions import rows_for
+from cytowas.io.annotation.sources import annotation_of
+from cytowas.matrix.scales import on_scale
 from cytowas.numerics import Flags, Floats
 from cytowas.numerics.least_squares import directions_outside, filled_residuals
+from cytowas.preprocessing.marks.clusters import in_genotype_clusters
 
 UNEXPLAINED = "unexplained"
 CELLS, ODD_SAMPLE, SEX_CHROMOSOMES, GENOTYPE = "cell composition", "one sample", "sex chromosomes", "genotype"
+_LEADING_CPGS = 30
 
 
 class Evidence(NamedTuple):
@@ -36,7 +41,7 @@ class Evidence(NamedTuple):
         return self.by_cpgs | explained
 
 
-def gather_evidence(factors: Factors, variables: dict[str, pd.DataFrame], annotation: pd.DataFrame | None) -> Evidence:
+def gather_evidence(factors: Factors, variables: dict[str, pd.DataFrame], kinds: dict[str, Flags]) -> Evidence:
     """Give each factor the variable, sample or kind of CpG that accounts for most of it, if any does."""
     design, names = factors.design, factors.covariates.values.columns
     residuals = filled_residuals(factors.vectors.T, design.basis)
@@ -55,7 +60,7 @@ def gather_evidence(factors: Factors, variables: dict[str, pd.DataFrame], annota
     implied[ODD_SAMPLE] = to_slopes[:, odd] * residuals[each, odd] / free[odd]
 
     on_one_sample = residuals[each, odd] ** 2 / free[odd] / squares
-    candidates = pd.DataFrame({**shares, ODD_SAMPLE: on_one_sample, **_by_kind_of_cpg(factors, annotation)}, names)
+    candidates = pd.DataFrame({**shares, ODD_SAMPLE: on_one_sample, **_shares_of_signal(factors, kinds)}, names)
     sources = candidates.idxmax(axis=1).where(candidates.max(axis=1) > MOST, UNEXPLAINED)
     slopes = np.column_stack([implied.get(name, 0 * implied[ODD_SAMPLE])[:, at] for at, name in enumerate(sources)])
     of_sex = design.variable is not None and SEX.fullmatch(str(design.variable.name))
@@ -64,15 +69,29 @@ def gather_evidence(factors: Factors, variables: dict[str, pd.DataFrame], annota
     return Evidence(sources, pd.DataFrame(shares, names), slopes, by_cpgs)
 
 
-def _by_kind_of_cpg(factors: Factors, annotation: pd.DataFrame | None) -> dict[str, Floats]:
-    """The share of each factor's signal that lies on the sex chromosomes, and at CpGs that follow a genotype."""
-    if factors.fit is None:
-        return {}
-    cpgs, signal = factors.training.cpgs, np.maximum(factors.fit.scaled_loadings**2 - 1, 0.0)
+def kinds_of_cpg(factors: Factors, study: Study) -> dict[str, Flags]:
+    """Which of the factors' CpGs follow a genotype, and which lie on the sex chromosomes if that is known."""
+    cpgs, design = factors.training.cpgs, factors.design
     kinds = {GENOTYPE: np.zeros(len(cpgs), bool)}
-    if annotation is not None and "chr" in annotation:
+    if factors.fit is not None:
+        # A genotype's factor lies mostly at a few CpGs, so only each factor's leading ones are examined.
+        leading = np.unique(np.argsort(-np.abs(factors.fit.scaled_loadings), axis=0)[:_LEADING_CPGS])
+        # Clusters by sex or by a term of the model are no genotype.
+        by_sex = [as_columns(each) for each in sexes(study.sheet.reindex(design.samples)).values()]
+        variables = np.hstack([design.columns.to_numpy(float), *by_sex])
+        kinds[GENOTYPE][leading] = in_genotype_clusters(on_scale(factors.training, "beta").read(leading), variables)
+    if (annotation := annotation_of(study.matrix)) is not None and "chr" in annotation:
         on_x_or_y = rows_for(annotation, cpgs)["chr"].astype(str).str.fullmatch("(chr)?[XY]").to_numpy(bool)
         # Where most CpGs are on X, so is every factor.
         if on_x_or_y.mean() < MOST:
             kinds[SEX_CHROMOSOMES] = on_x_or_y
-    return {name: flags @ signal / np.maximum(signal.sum(axis=0), 1e-300) for name, flags in kinds.items()}
+    return kinds
+
+
+def _shares_of_signal(factors: Factors, kinds: dict[str, Flags]) -> dict[str, Floats]:
+    """The share of each factor's squared loadings, beyond their noise, at each kind of CpG."""
+    if factors.fit is None:
+        return {}
+    signal = factors.fit.scaled_loadings**2 - 1
+    total = np.maximum(signal.sum(axis=0), 1e-300)
+    return {name: np.minimum(flags @ signal / total, 1.0) for name, flags in kinds.items()}

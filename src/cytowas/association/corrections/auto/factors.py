@@ -4,7 +4,7 @@ The factors' residual part V is orthogonal to the exposure x, so no true effect 
 useless against confounding until its slopes a on the exposure are estimated, across CpGs. The covariates are V + x aᵀ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -48,6 +48,11 @@ class Factors:
         """Every factor."""
         return self.as_covariates(np.ones(len(self), bool), self.fit)
 
+    def turned(self, axes: Floats) -> "Factors":
+        """The same space on other orthonormal axes, each signed so as not to depend on the order of the samples."""
+        axes = axes * np.where(((self.vectors @ axes) ** 3).sum(axis=0) < 0, -1.0, 1.0)
+        return replace(self, vectors=self.vectors @ axes, fit=self.fit and self.fit.turned(axes))
+
     def as_covariates(self, kept: Flags, fit: FactorFit | None) -> Covariates:
         """The ``kept`` factors, with the slopes of the ``fit`` that has only those."""
         if fit is None or not kept.any():
@@ -79,7 +84,8 @@ def find_factors(matrix: BlockMatrix, design: Design, wanted: int | None = None)
         )
     if groups:
         vectors, exposure = (groups.power(each.T, ratio, 0.5).T for each in (vectors, exposure))
-    return Factors(design, vectors, exposure, independent.triangle[-1, -1], fit, as_given.select_rows(rows))
+    factors = Factors(design, vectors, exposure, independent.triangle[-1, -1], fit, as_given.select_rows(rows))
+    return factors.turned(np.eye(len(factors)))
 
 
 def _beside_the_exposure(
@@ -98,8 +104,6 @@ def _beside_the_exposure(
     fit = FactorFit(effects, loadings, fits.rss[rows], fits.df[rows], space.redundancy)
 
     variances, axes = (each[..., ::-1] for each in np.linalg.eigh(fit.scaled_loadings.T @ fit.scaled_loadings))
-    # A fixed sign keeps the factors the same in any order of the samples.
-    axes = axes * np.where(((vectors @ axes) ** 3).sum(axis=0) < 0, -1.0, 1.0)
     if count is None:
         # A component that was the exposure alone leaves only noise.
         noise = edge(min(space.redundancy * design.residual_df / len(rows), 1.0), design.residual_df)
