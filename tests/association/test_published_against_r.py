@@ -17,7 +17,7 @@ from cytowas.association.corrections.reffree_cellmix.factorisation import (
     cluster_means,
     clusters,
     fit_mixture,
-    held_out_deviance,
+    held_out_errors,
 )
 from cytowas.association.corrections.reffree_ewas.projection import Projection
 from cytowas.association.corrections.sva.local_fdr import local_fdr
@@ -159,7 +159,8 @@ def test_cellmix_deviance(r, blood, count):
     labels = hierarchy.cut_tree(hierarchy.linkage(blood.betas.read().T, "complete"), count)[:, 0]
     start = fit_mixture(blood.betas, cluster_means(blood.betas, labels), 10).profiles
     copies = [np.bincount(drawn - 1, minlength=182) for drawn in r("cellmix_boot_indices", None).to_numpy().T]
-    deviances = [held_out_deviance(blood.betas, start, each, 5) for each in copies]
+    errors = [held_out_errors(blood.betas, start, each, 5).T for each in copies]
+    deviances = [(np.log(2 * np.pi * inside) + outside / inside).sum() for inside, outside in errors]
     np.testing.assert_allclose(deviances, r("cellmix_deviance")[f"k{count}"].iloc[1:], rtol=EXACT)
 
 

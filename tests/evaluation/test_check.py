@@ -22,6 +22,14 @@ def test_the_check_flags_the_corrections_that_really_lose_control(confounding, v
         assert ((study.effects[table["fdr"] < 0.05] == 0).mean() > 0.15) == (verdict == LOSES)
     assert result.summary.loc[result.recommended, "verdict"] == KEEPS
     assert result.summary.loc["auto", "sensitivity"] > 0.6
+    assert set(result.check["effects"]) == {"sparse", "varying", "dense"}
+
+
+def test_a_check_that_says_little_recommends_nothing():
+    study = cytowas.simulate_blood(60, n_cpgs=1500, affected=0.02, cell_shift=0.4, batch_sd=0)
+    result = cytowas.compare(study.betas, study.samples, "~ case", correct="none,reference", rounds=3)
+    assert any("says little" in note for note in result.notes)
+    assert (result.recommended, set(result.summary["verdict"])) == (None, {"unclear"})
 
 
 def test_strong_real_effects_are_not_taken_for_false_hits():
@@ -39,9 +47,8 @@ def test_an_unconfounded_study_with_no_hits_passes_without_correction():
 
 def check_of(**counts):
     rows = [(name, number + 1, *pair) for name, pairs in counts.items() for number, pair in enumerate(pairs)]
-    return Check(
-        pd.DataFrame(rows, columns=["correction", "round", "true", "false"]).set_index("correction"), 5000, 100, ""
-    )
+    rounds = pd.DataFrame(rows, columns=["correction", "round", "true", "false"]).set_index("correction")
+    return Check(rounds.assign(spiked=100), 5000, "")
 
 
 def test_verdicts_and_the_recommendation_follow_the_counts():

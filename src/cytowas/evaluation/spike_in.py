@@ -26,7 +26,11 @@ from cytowas.numerics.significance import benjamini_hochberg
 from cytowas.options import Correct
 
 _MOST_CPGS, _FEWEST_CPGS = 5_000, 500
-_SPIKED_SHARE = 0.02
+# The kinds of effect that the rounds take in turn. Sparse ones, the sharpest test of false hits, come most often.
+_KINDS = ("sparse", "varying", "sparse", "dense")
+_SPIKED_SHARES = {"sparse": 0.02, "varying": 0.02, "dense": 0.2}
+# Varying effects are multiplied, in each person, by a gamma variable with mean 1 and this SD.
+_VARIATION = 0.5
 # In standard errors: the best correction finds about three in four of these.
 _SPIKE_SIZES = (2.5, 6.5)
 _MOST_LIKE_HITS = 0.75
@@ -57,7 +61,7 @@ def spike_in_check(study: Study, runs: Mapping[Correct, Success], rounds: int) -
     if (likeness := np.atleast_2d(np.corrcoef(residuals))[0, 1:].mean()) > _TOO_ALIKE:
         journal.warn(
             f"Composition and factors nearly determine {study.design.tested}, so the check's pseudo-exposures "
-            f"resemble it (partial correlation {likeness:.2f}). The check says little here."
+            f"resemble it (partial correlation {likeness:.2f}). The check says little here, and recommends nothing."
         )
 
     cases = list(zip(range(1, rounds + 1), drawn, rng.spawn(rounds), strict=True))
@@ -66,7 +70,7 @@ def spike_in_check(study: Study, runs: Mapping[Correct, Success], rounds: int) -
         f"The covariates and {counted(confounders.shape[1], 'estimated confounder')} explain {links[0]:.0%} of the "
         f"real exposure and {links[1:].mean():.0%} of the pseudo-exposures."
     )
-    return Check(scores, len(scored), trial.n_spiked, link)
+    return Check(scores, len(scored), link, informative=not likeness > _TOO_ALIKE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +83,18 @@ class _Trial:
     """The default correction's results on the real study."""
     scored: Integers
 
-    @property
-    def n_spiked(self) -> int:
-        return round(_SPIKED_SHARE * len(self.scored))
-
     def run(self, number: int, exposure: Floats, rng: np.random.Generator) -> pd.DataFrame:
         """One round: each correction's ``true`` and ``false`` hits, missing if it failed."""
         study, (rows, cleaned, needs) = self.study, self._sample
-        spiked = rng.choice(len(self.scored), self.n_spiked, replace=False)
-        sizes = self._sizes(rng) * rng.choice([-1, 1], self.n_spiked)
+        kind = _KINDS[(number - 1) % len(_KINDS)]
+        spiked = rng.choice(len(self.scored), round(_SPIKED_SHARES[kind] * len(self.scored)), replace=False)
+        sizes, dose = self._sizes(len(spiked), rng) * rng.choice([-1, 1], len(spiked)), exposure
+        if kind == "varying":
+            as_given = name_order(study.design.samples)[1]
+            dose = (exposure - exposure.min()) * rng.gamma(_VARIATION**-2, _VARIATION**2, len(exposure))[as_given]
         values, where = cleaned.read().copy(), np.searchsorted(rows, self.scored)
         effects = sizes * self.guide["se"].to_numpy()[self.scored[spiked]]
-        values[where[spiked]] = self._added(values[where[spiked]], effects, exposure)
+        values[where[spiked]] = self._added(values[where[spiked]], effects, dose)
         columns = study.design.columns.copy()
         columns[study.design.tested] = exposure
         pseudo = replace(study, design=replace(study.design, columns=columns), seed=int(rng.integers(2**32)))
@@ -111,14 +115,15 @@ class _Trial:
                 hit = benjamini_hochberg(p) < FDR
                 counts[name] = hit[spiked].sum(), hit.sum() - hit[spiked].sum()
         frame = pd.DataFrame.from_dict(counts, orient="index", columns=["true", "false"], dtype=float)
-        return frame.rename_axis("correction").assign(round=number)[["round", "true", "false"]]
+        frame = frame.assign(round=number, effects=kind, spiked=len(spiked))
+        return frame.rename_axis("correction")[["round", "true", "false", "effects", "spiked"]]
 
-    def _sizes(self, rng: np.random.Generator) -> Floats:
+    def _sizes(self, n_spiked: int, rng: np.random.Generator) -> Floats:
         """In standard errors. Most copy the study's own hits, as some corrections absorb only strong effects."""
         results = self.guide.iloc[self.scored]
         hits = results["t"][results["fdr"] < FDR].abs().to_numpy()
-        real = hits[rng.permutation(len(hits))[: int(_MOST_LIKE_HITS * self.n_spiked)]]
-        return np.append(real, rng.uniform(*_SPIKE_SIZES, self.n_spiked - len(real)))
+        real = hits[rng.permutation(len(hits))[: int(_MOST_LIKE_HITS * n_spiked)]]
+        return np.append(real, rng.uniform(*_SPIKE_SIZES, n_spiked - len(real)))
 
     @cached_property
     def _sample(self) -> tuple[Integers, BlockMatrix, dict[Correct, Flags]]:

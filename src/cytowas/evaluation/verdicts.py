@@ -19,8 +19,8 @@ _LEVEL = 0.02
 BLIND_SPOTS = (
     "The check sees only confounding that cytowas could estimate. It misses error in the cell fractions, and "
     "confounders too weak or too local to make a factor, which flatters the corrections that use the same "
-    "estimates: auto, latent and reference. Its effects are sparse, scattered and of both signs, so it says nothing "
-    "about widespread or cell-specific ones. It cannot tell a confounder from a mediator. On a sample of CpGs, "
+    "estimates: auto, latent and reference. Its effects fall on CpGs at random, so it says nothing about "
+    "effects that resemble a factor, or about cell-specific ones. It cannot tell a confounder from a mediator. On a sample of CpGs, "
     "factors are learnt less precisely than on the whole array, and the far tail of the p-values is not reached."
 )
 
@@ -30,11 +30,13 @@ class Check:
     """The outcome of the check on the user's data."""
 
     rounds: pd.DataFrame
-    """Per correction and ``round``: ``true`` and ``false`` hits, missing where the correction failed."""
+    """Per correction and ``round``: the kind of ``effects``, the CpGs ``spiked``, and the ``true`` and ``false``
+    hits, which are missing where the correction failed."""
     n_cpgs: int
-    n_spiked: int
     link: str
     """How well the pseudo-exposures kept the real one's link to the confounders."""
+    informative: bool = True
+    """False if the pseudo-exposures resemble the real one, whose remaining effects then count as false hits."""
 
     @property
     def n_rounds(self) -> int:
@@ -44,7 +46,7 @@ class Check:
     def scores(self) -> pd.DataFrame:
         """Per correction: mean ``sensitivity`` and FDP (``false_share``), their standard errors, and ``verdict``."""
         true, false = self.rounds["true"], self.rounds["false"]
-        shares = {"sensitivity": true / self.n_spiked, "false_share": false / (true + false).clip(lower=1)}
+        shares = {"sensitivity": true / self.rounds["spiked"], "false_share": false / (true + false).clip(lower=1)}
         columns: dict[str, pd.Series] = {}
         for name, values in shares.items():
             by_correction = values.groupby("correction", sort=False)
@@ -55,6 +57,8 @@ class Check:
             "loses control": (share > TOLERATED) & (share - margin > FDR),
             "keeps control": (share <= TOLERATED) & (share + margin <= TOLERATED + FDR),
         }
+        if not self.informative:
+            verdicts = {"fails to run": verdicts["fails to run"]}
         return pd.DataFrame(columns).assign(verdict=np.select(list(verdicts.values()), list(verdicts), "unclear"))
 
     @cached_property
@@ -62,11 +66,12 @@ class Check:
         """The corrections that keep control and are as sensitive as any that does, lowest FDP first."""
         scores = self.scores
         safe = scores[(scores["verdict"] == "keeps control") & (scores["sensitivity"] > _LEAST_SENSITIVITY)]
-        if safe.empty:
+        if safe.empty or not self.informative:
             return []
         top = safe.loc[safe["sensitivity"].idxmax()]
         # All corrections met the same spikes, so their differences are paired.
-        found = self.rounds.pivot(columns="round", values="true").loc[safe.index] / self.n_spiked
+        found = self.rounds.assign(share=self.rounds["true"] / self.rounds["spiked"])
+        found = found.pivot(columns="round", values="share").loc[safe.index]
         behind = found.loc[top.name] - found
         level = behind.mean(axis=1) <= np.maximum(2 * behind.sem(axis=1), _LEVEL)
         return list(safe[level].sort_values("false_share", kind="stable").index)
@@ -74,6 +79,8 @@ class Check:
     @property
     def advice(self) -> str:
         """The recommendation, in words."""
+        if not self.informative:
+            return "The check says too little about this study to recommend a correction, or to warn against one."
         losing = self.scores.index[self.scores["verdict"] == "loses control"]
         warning = f" Do not trust the hits of {_named(losing)}." if len(losing) else ""
         if not self.best:

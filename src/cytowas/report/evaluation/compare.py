@@ -50,8 +50,8 @@ def _check(check: Check) -> Section:
         scores[name] = text.where(scores[f"{name}_se"].notna())
     how = (
         f"Each of {check.n_rounds} rounds rearranged the exposure so that it kept its link to estimated composition "
-        f"and latent factors but had no effect, then spiked effects into {check.n_spiked} of {check.n_cpgs:,} real "
-        f"CpGs. Every other hit is therefore false. {check.link}"
+        f"and latent factors but had no effect, then spiked effects into some of {check.n_cpgs:,} real CpGs: "
+        f"in turn sparse, varying between people, and dense. Every other hit is therefore false. {check.link}"
     )
     plot = Plot(
         tuple(partial(plot_scores, scores=check.scores, column=name) for name in ("false_share", "sensitivity")),
@@ -148,7 +148,7 @@ def _methods(comparison: Comparison) -> list[Statement]:
         statements.append(
             Statement(
                 f"Each was checked in {check.n_rounds} rounds, with a rearranged exposure whose effects were spiked "
-                f"into {check.n_spiked} of {check.n_cpgs:,} of the study's CpGs"
+                f"into some of {check.n_cpgs:,} of the study's CpGs"
             )
         )
     return statements

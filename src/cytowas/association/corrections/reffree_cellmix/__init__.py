@@ -10,7 +10,7 @@ from cytowas.association.corrections.reffree_cellmix.factorisation import (
     cluster_means,
     clusters,
     fit_mixture,
-    held_out_deviance,
+    held_out_errors,
 )
 from cytowas.association.declaration import BOOTSTRAPS, ITERATIONS, Correction
 from cytowas.association.published_factors.covariates import adjust_for_factors, gram_memory, numbered
@@ -21,6 +21,7 @@ from cytowas.design.model_matrix import Covariates
 from cytowas.design.name_order import name_order
 from cytowas.errors import InputError
 from cytowas.matrix.executor import map_in_order
+from cytowas.matrix.sampling import sample_cpgs
 from cytowas.methods import Citation, Statement
 from cytowas.numerics import Integers
 from cytowas.numerics.least_squares import independent_columns
@@ -75,8 +76,12 @@ def correct(study: Study) -> Adjustment:
 
 
 def _choose_types(variation: Variation, bootstraps: int) -> int:
-    """The K of least mean deviance. All K share the resamples, and no start has seen the samples it is scored on."""
-    matrix, (_, as_given) = variation.filled.thinned(_CHOOSING_CPGS).held(), name_order(variation.design.samples)
+    """The K of least mean deviance. All K share the resamples, and no start has seen the samples it is scored on.
+
+    All CpGs have one error variance, as the least-squares factorisation assumes. The original gives each its own, so
+    that the many quiet CpGs which do not differ between cell types decide, and real blood can get K = 1.
+    """
+    matrix, (_, as_given) = sample_cpgs(variation.filled, _CHOOSING_CPGS).held(), name_order(variation.design.samples)
     n_samples, rng = len(as_given), np.random.default_rng(variation.seed)
     drawn = rng.multinomial(n_samples, np.full(n_samples, 1 / n_samples), bootstraps)[:, as_given]
     resamples = [copies for copies in drawn if not copies.all()]
@@ -86,7 +91,9 @@ def _choose_types(variation: Variation, bootstraps: int) -> int:
         count, copies = case
         inside, labels = copies > 0, np.full(n_samples, -1)
         labels[inside] = clusters(variation.gram[np.ix_(inside, inside)], count)
-        return held_out_deviance(matrix, cluster_means(matrix, labels), copies, _REFITTING)
+        errors = held_out_errors(matrix, cluster_means(matrix, labels), copies, _REFITTING)
+        in_bag, held_out = np.maximum(errors.mean(axis=0), 1e-300)
+        return float(np.log(in_bag) + held_out / in_bag)
 
     scores: list[float] = []
     for count in track(range(1, most + 1), "Choosing the number of cell types", most):

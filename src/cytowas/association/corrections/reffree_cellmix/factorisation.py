@@ -11,8 +11,6 @@ import numpy as np
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Floats, Integers
 
-_SMALLEST_RSS = 1e-9
-
 
 class Mixture(NamedTuple):
     """A fitted factorisation."""
@@ -64,20 +62,12 @@ def fit_mixture(
     return Mixture(profiles, proportions, iterations, False)
 
 
-def held_out_deviance(matrix: BlockMatrix, start: Floats, copies: Integers, iterations: int) -> float:
-    """Refit on a resample, and score the samples that it lacks against each CpG's in-bag variance."""
+def held_out_errors(matrix: BlockMatrix, start: Floats, copies: Integers, iterations: int) -> Floats:
+    """Refit on a resample. Returns each CpG's mean squared error (cpgs, 2) within it, and in the samples it lacks."""
     fit, out = fit_mixture(matrix, start, iterations, copies=copies), copies == 0
     proportions = np.where(out[:, None], _proportions(fit.profiles, _moments(matrix, fit.profiles)), fit.proportions)
-    weights = np.column_stack([copies, out / out.sum()])
-
-    def deviance(block: Floats, profiles: Floats) -> float:
-        residuals = profiles @ proportions.T
-        residuals -= block
-        inside, outside = (np.square(residuals, out=residuals) @ weights).T
-        variance = np.maximum(inside, _SMALLEST_RSS) / copies.sum()
-        return float((np.log(2 * np.pi * variance) + outside / variance).sum())
-
-    return matrix.sum(deviance, fit.profiles)
+    weights = np.column_stack([copies / copies.sum(), out / out.sum()])
+    return matrix.stack(lambda block, profiles: np.square(profiles @ proportions.T - block) @ weights, fit.profiles)
 
 
 def _moments(matrix: BlockMatrix, profiles: Floats) -> Floats:
