@@ -1,4 +1,4 @@
-"""Every correction's false discovery proportion and power on simulated blood, and its false hits on real blood with null exposures.
+"""Every correction's false discovery proportion and power on simulated blood, and its false hits on real blood.
 
 Exits with an error if the default correction has a false discovery proportion over 0.10.
 """

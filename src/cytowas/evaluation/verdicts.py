@@ -20,7 +20,8 @@ BLIND_SPOTS = (
     "The check sees only confounding that cytowas could estimate. It misses error in the cell fractions, and "
     "confounders too weak or too local to make a factor, which flatters the corrections that use the same "
     "estimates: auto, latent and reference. Its effects fall on CpGs at random, so it says nothing about "
-    "effects that resemble a factor, or about cell-specific ones. It cannot tell a confounder from a mediator. On a sample of CpGs, "
+    "effects that resemble a factor, or about cell-specific ones. "
+    "It cannot tell a confounder from a mediator. On a sample of CpGs, "
     "factors are learnt less precisely than on the whole array, and the far tail of the p-values is not reached."
 )
 

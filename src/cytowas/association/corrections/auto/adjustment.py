@@ -12,7 +12,6 @@ from cytowas.association.corrections.auto.decision import (
     WEAK,
     Decision,
     has_own_axis,
-    strength,
     without_own_axis,
     worth_adjusting,
 )
@@ -75,7 +74,7 @@ def choose_factors(study: Study, factors: Factors, fractions: pd.DataFrame | Non
     else:
         decision = worth_adjusting(fit, evidence.confounding)
     odds = np.square(fit.slopes).sum(axis=0)
-    columns = {"role": decision.roles, "strength": strength(fit), "r2:exposure": odds / (1 + odds)}
+    columns = {"role": decision.roles, "strength": fit.strength, "r2:exposure": odds / (1 + odds)}
     table = evidence.sources.to_frame("source").assign(**columns).join(evidence.shares.add_prefix("r2:"))
     return factors.as_covariates(table["role"].eq(ADJUSTED).to_numpy(), decision.fit), table.rename_axis("factor")
 

@@ -5,14 +5,18 @@ LEVEL = 0.05
 their number."""
 
 MOST = 0.5
-"""A variable explains a factor if it accounts for more of the factor's variance than it leaves. By the same standard a
-factor is sparse if the median CpG has under half of its mean signal, and fractions are unaffordable if they take over
-half of the residual degrees of freedom."""
+"""A variable explains a factor, or its slope, if it accounts for more of it than it leaves. By the same standard,
+fractions are unaffordable if they take over half of the residual degrees of freedom."""
 
 CLOSE_ODDS = 2.0
 """Factors follow the exposure closely if they explain twice as much of it as they leave (R² = 2/3): adjusting for them
-would triple every variance. For a sparse or weak factor, as the variation in an exposure's own effects usually
-is, the odds are reversed (R² = 1/3)."""
+would triple every variance. For a factor that is weak at the typical CpG, as the variation in an exposure's own effects
+usually is and a batch is not, the odds are reversed (R² = 1/3)."""
+
+MISFIT = 1.25
+"""The ratio of :meth:`FactorFit.misfit` past which factors are not confounders. It is 1 in theory. This value is
+empirical: exposures built from the leading components of real blood and brain reached 1.2, while age and sex in them
+gave 1.33 and more."""
 
 STRONG = 1.0
 """Adjusting for a factor whose slope on the exposure is a removes the variance a²τ² from an effect and adds a², where

@@ -18,8 +18,6 @@ class Spikes(NamedTuple):
 
     n_factors: int
     redundancy: float
-    limit: float = np.inf
-    """The edge that an eigenvalue had to pass."""
 
 
 def count_spikes(eigenvalues: Floats, n_rows: int, most: int) -> Spikes:
@@ -41,10 +39,7 @@ def count_spikes(eigenvalues: Floats, n_rows: int, most: int) -> Spikes:
         best = misfit.var(axis=1).argmin()
         limit = np.exp(misfit[best].mean()) * edge(ratios[best], size)
         count = min(int((eigenvalues > limit).sum()), most)
-        settled, spikes = (
-            count <= spikes.n_factors,
-            Spikes(max(count, spikes.n_factors), ratios[best] / independent, limit),
-        )
+        settled, spikes = count <= spikes.n_factors, Spikes(max(count, spikes.n_factors), ratios[best] / independent)
         if settled:
             break
     return spikes

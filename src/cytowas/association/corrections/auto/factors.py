@@ -12,9 +12,9 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.association.corrections.auto.constants import MOST_CPGS
-from cytowas.association.corrections.auto.decision import FactorFit
 from cytowas.association.corrections.auto.decorrelation import decorrelated, typical_ratio
 from cytowas.association.corrections.auto.factor_count import edge
+from cytowas.association.corrections.auto.factor_fit import FactorFit
 from cytowas.association.corrections.auto.residual_space import ResidualSpace, find_residual_space, usable
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import InputError, counted

@@ -12,8 +12,8 @@ _DEPTH = 4
 
 def leading_spikes(
     multiply: Callable[[Floats], Floats], start: Floats, rank: int, n_rows: int
-) -> tuple[Floats, Floats, Spikes]:
-    """The leading eigenvalues and eigenvectors (size, width) by a block Krylov method, and the spikes.
+) -> tuple[Floats, Spikes]:
+    """The leading eigenvectors (size, width) by a block Krylov method, and how many stand out from noise.
 
     ``multiply`` applies the Gram matrix of ``n_rows`` rows, which spans at most ``rank`` dimensions, and
     ``start`` (size, width) is random within those. The noise's Marchenko–Pastur law comes from its
@@ -38,8 +38,7 @@ def leading_spikes(
         mean = np.vdot(rest, image) / np.vdot(rest, rest)
         independent = (rank - count) / max(n_rows - count, 1)
         ratio = max(np.vdot(image, image) / np.vdot(rest, rest) / mean**2 - 1, independent)
-        limit = mean * edge(ratio, rank - count)
-        above = int((values > limit).sum())
+        above = int((values > mean * edge(ratio, rank - count)).sum())
         if above >= count:
-            return values, vectors, Spikes(count, ratio / independent, limit)
+            return vectors, Spikes(count, ratio / independent)
         count = above

@@ -22,6 +22,7 @@ LARGEST_GRAM = 2500
 """With more samples than this, a few products with the Gram matrix cost less than forming and decomposing it."""
 # The usual ten observations for each parameter of a regression, which here runs across CpGs.
 _CPGS_PER_FACTOR = 10
+_MOST_ROUNDS = 3
 
 
 class ResidualSpace(NamedTuple):
@@ -36,23 +37,19 @@ class ResidualSpace(NamedTuple):
 def find_residual_space(training: BlockMatrix, known: Floats, wanted: int | None) -> ResidualSpace:
     """The ``wanted`` components outside the orthonormal basis ``known``; by default those that stand out from noise.
 
-    Noise is what the components leave, so they are found twice: with each CpG scaled by its total residual SD, and
-    then by what the first round leaves of it. Only the part above twice the edge of the noise is taken out, or a
-    marginal component would reinforce itself.
+    Noise is what the components leave, so the two are estimated in turn, until their number repeats.
     """
-    basis, noise_shares = known, np.empty(0)
-    for _ in range(2):
+    basis = known
+    for _ in range(_MOST_ROUNDS):
         fits = training.stack(partial(fit_rows, basis=basis))
         used, per_noise = usable(fits, len(known)), np.zeros(len(fits.n))
-        rss = fits.rss + fits.coordinates[:, known.shape[1] :] ** 2 @ noise_shares
-        per_noise[used] = np.sqrt((fits.df[used] + noise_shares.sum()) / rss[used])
+        per_noise[used] = np.sqrt(fits.df[used] / fits.rss[used])
         room = min(len(known) - known.shape[1], int(used.sum()))
         most = min(room // 3, used.sum() // _CPGS_PER_FACTOR, MOST_FACTORS) if wanted is None else min(wanted, room)
-        values, vectors, spikes = _spectrum(training, known, basis, fits.coordinates, per_noise, most)
+        vectors, spikes = _spectrum(training, known, basis, fits.coordinates, per_noise, most)
         count = min(spikes.n_factors, most) if wanted is None else most
-        clear = np.flatnonzero(values[:count] > 2 * spikes.limit)
-        basis, noise_shares = np.hstack([known, vectors[:, clear]]), 2 * spikes.limit / values[clear]
-        if not len(clear):
+        previous, basis = basis, np.hstack([known, vectors[:, : min(count, spikes.n_factors)]])
+        if previous.shape == basis.shape:
             break
     return ResidualSpace(vectors[:, :count], spikes.redundancy)
 
@@ -65,8 +62,8 @@ def usable(fits: RowFits, n_samples: int) -> Flags:
 
 def _spectrum(
     training: BlockMatrix, known: Floats, basis: Floats, coordinates: Floats, per_noise: Floats, wanted: int
-) -> tuple[Floats, Floats, Spikes]:
-    """At least ``wanted`` leading eigenvalues and eigenvectors of the scaled residuals' Gram matrix."""
+) -> tuple[Floats, Spikes]:
+    """At least ``wanted`` leading eigenvectors of the scaled residuals' Gram matrix."""
     n_cpgs, rank = int(np.count_nonzero(per_noise)), len(known) - known.shape[1]
     n_samples, label = len(known), "Finding latent factors"
     product = partial(_gram_times, basis=basis, n_known=known.shape[1])
@@ -77,11 +74,7 @@ def _spectrum(
         gram = tall.sum(product, coordinates, per_noise, label=label)
         values, vectors = np.linalg.eigh(project_out(gram, known))
         most = min(rank, n_cpgs) // 3
-        return (
-            values[::-1],
-            vectors[:, ::-1],
-            count_spikes(values[::-1][:rank], n_cpgs, min(most, n_cpgs // _CPGS_PER_FACTOR)),
-        )
+        return (vectors[:, ::-1], count_spikes(values[::-1][:rank], n_cpgs, min(most, n_cpgs // _CPGS_PER_FACTOR)))
 
     def outside(vectors: Floats) -> Floats:
         return vectors - known @ (known.T @ vectors)
