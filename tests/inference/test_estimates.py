@@ -54,10 +54,19 @@ def test_an_outlier_is_marked_and_cannot_mislead_a_meta_analysis(correct, tmp_pa
 def test_the_jackknife_variance_is_hc3_without_the_covariates_own_leverage():
     rng = np.random.default_rng(2)
     x = rng.lognormal(size=30)
-    y = x * rng.standard_normal(30) + 3 * x
+    y = rng.standard_normal(30) + 10 * (x == x.max())
     fit = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3")
     test = JackknifeTest(x, np.full((30, 1), 30**-0.5), VariancePrior(0.0, 0.0))
-    assert test.statistics(y[None] - y.mean())[0, 0] == pytest.approx(fit.tvalues[1] / (1 - 1 / 30) ** 0.5)
+    assert test.statistics(y[None] - y.mean())[0, 0] == pytest.approx(abs(fit.tvalues[1]) / (1 - 1 / 30) ** 0.5)
+
+
+def test_an_outlier_against_the_effect_does_not_count_against_it():
+    x, noise = np.arange(20) % 2.0, 0.02 * np.random.default_rng(4).standard_normal(20)
+    y = x + noise - (np.arange(20) == 1)
+    plain = sm.OLS(y, sm.add_constant(x)).fit()
+    test = JackknifeTest(x, np.full((20, 1), 20**-0.5), VariancePrior(0.0, 0.0))
+    assert plain.get_robustcov_results("HC3").tvalues[1] < 0.96 * plain.tvalues[1]
+    assert test.statistics(y[None] - y.mean())[0, 0] == pytest.approx(plain.tvalues[1])
 
 
 def test_a_joint_test_does_not_depend_on_the_baseline():

@@ -2,7 +2,9 @@
 
 With q the unit exposure, r the residuals and h the leverages, the effect's jackknife variance is
 Σ qᵢ² rᵢ² / (1 − hᵢ)² (HC3; MacKinnon and White 1985). An effect that rests on one sample then has t near 1. Each term
-is multiplied by 1 − gᵢ, where g is the covariates' own leverage, so that covariates do not inflate it.
+is multiplied by 1 − gᵢ, where g is the covariates' own leverage, so that covariates do not inflate it. An outlier
+that pulls the effect towards zero, as a mislabelled sample does, cannot have caused it, and counts as an ordinary
+residual.
 
 The statistic is the smaller of that t and the usual one. It is nearly normal when many samples carry the exposure's
 variance. When few do, they can all be outliers by chance, as carriers of one rare allele are; its null distribution
@@ -23,6 +25,8 @@ POOLED_CPGS, _SHUFFLES = 20_000, 500
 """Ten million null statistics resolve p-values down to an epigenome-wide threshold."""
 # A shuffle that correlates more than this with the exposure repeats its true effects, and is no null.
 _LIKE_THE_EXPOSURE = 0.75
+# In SDs: the largest ordinary residual, and the t below which no CpG is a hit, so that outliers need no looking for.
+_OUTLIER, _STRONG_T = 2.0, 4.0
 _NEGLIGIBLE_FDR = 0.001
 
 
@@ -44,12 +48,17 @@ class JackknifeTest:
         free = 1 - np.vecdot(self._null_basis, self._null_basis)[:, None]
         weights = q**2 * free / np.maximum(free - q**2, 1e-8) ** 2
         effects, squares = residuals @ q, residuals**2
-        jackknife = squares @ weights - effects * (
-            2 * residuals @ (weights * q) - effects * (weights * q**2).sum(axis=0)
-        )
+        cross, exposure_part = residuals @ (weights * q), (weights * q**2).sum(axis=0)
+        jackknife = squares @ weights - effects * (2 * cross - effects * exposure_part)
         own = np.maximum(squares.sum(axis=1, keepdims=True) - effects**2, 0.0) / self._df
-        usual = moderate(own, np.full((len(own), 1), self._df), self._prior)[0]
-        return np.abs(effects) / np.sqrt(np.maximum(np.maximum(jackknife, usual), 1e-300))
+        usual = np.maximum(moderate(own, np.full((len(own), 1), self._df), self._prior)[0], 1e-300)
+
+        rows, columns = np.nonzero((jackknife > usual) & (effects**2 > _STRONG_T**2 * usual))
+        fitted = effects[rows, columns, None] * q.T[columns]
+        errors = residuals[rows] - fitted
+        beyond = np.maximum(errors**2 - _OUTLIER**2 * usual[rows, columns, None], 0.0) * (errors * fitted < 0)
+        jackknife[rows, columns] -= np.vecdot(beyond, weights.T[columns])
+        return np.abs(effects) / np.sqrt(np.maximum(jackknife, usual))
 
     def shuffled(self, order: np.ndarray, seed: int) -> Floats:
         """Distinct shuffles (samples, shuffles) as unit exposures. ``order`` lists the samples by name."""

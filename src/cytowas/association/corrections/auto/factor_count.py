@@ -11,6 +11,8 @@ _BULK = (0.1, 0.8)
 _FEWEST_EIGENVALUES = 5
 # In units of the Tracy–Widom scale; noise passes this about once in a hundred times.
 _MARGIN = 2.0
+# A component gains a few percent from being taken out of the CpGs' noise, and from filling their missing values.
+_SELF_REINFORCEMENT = 1.1
 
 
 class Spikes(NamedTuple):
@@ -37,7 +39,7 @@ def count_spikes(eigenvalues: Floats, n_rows: int, most: int) -> Spikes:
         ratios = np.geomspace(independent, max(independent, 0.95), 80)
         misfit = np.log(bulk[used] / [_quantiles(ratio, (used + 0.5) / size) for ratio in ratios])
         best = misfit.var(axis=1).argmin()
-        limit = np.exp(misfit[best].mean()) * edge(ratios[best], size)
+        limit = np.exp(misfit[best].mean()) * edge(ratios[best], independent, size)
         count = min(int((eigenvalues > limit).sum()), most)
         settled, spikes = count <= spikes.n_factors, Spikes(max(count, spikes.n_factors), ratios[best] / independent)
         if settled:
@@ -45,10 +47,14 @@ def count_spikes(eigenvalues: Floats, n_rows: int, most: int) -> Spikes:
     return spikes
 
 
-def edge(ratio: float, size: int) -> float:
-    """What the largest of ``size`` noise eigenvalues with mean 1 rarely passes, at this ratio of columns to rows."""
-    root = np.sqrt(ratio)
-    return (1 + root) ** 2 * (1 + _MARGIN * root / ((1 + root) * size) ** (2 / 3))
+def edge(fitted: float, independent: float, size: int) -> float:
+    """What the largest of ``size`` noise eigenvalues with mean 1 rarely passes.
+
+    The ratio of columns to rows is given as ``fitted`` to the spectrum, and as it is for ``independent`` rows.
+    """
+    roots = np.sqrt([fitted, independent])
+    edges = (1 + roots) ** 2 * (1 + _MARGIN * roots / ((1 + roots) * size) ** (2 / 3))
+    return float(max(edges[0], _SELF_REINFORCEMENT * edges[1]))
 
 
 def _quantiles(ratio: float, probabilities: Floats) -> Floats:

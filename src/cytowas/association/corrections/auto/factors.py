@@ -61,7 +61,10 @@ class Factors:
         scores -= scores.mean(axis=0)
         units = 1 / scores.std(axis=0, ddof=1)
         names = [f"factor{number}" for number in np.flatnonzero(kept) + 1]
-        covariance = fit.slope_covariance * np.outer(units, units) / self.unit**2
+        # A joint test reads this error off its last column, which must stand for them all whatever the baseline.
+        last = np.linalg.lstsq(self.exposure, self.design.basis[:, -1])[0]
+        of_last, of_all = np.square(last @ fit.slopes).sum() / (last @ last), np.square(fit.slopes).sum() / len(last)
+        covariance = fit.slope_covariance * np.outer(units, units) / self.unit**2 * (1 + of_last) / (1 + of_all)
         return Covariates(pd.DataFrame(scores * units, self.design.samples, names), covariance)
 
 
@@ -106,8 +109,8 @@ def _beside_the_exposure(
     variances, axes = (each[..., ::-1] for each in np.linalg.eigh(fit.scaled_loadings.T @ fit.scaled_loadings))
     if count is None:
         # A component that was the exposure alone leaves only noise.
-        noise = edge(min(space.redundancy * design.residual_df / len(rows), 1.0), design.residual_df)
-        n_factors = max(int((variances > noise * len(rows)).sum()), len(variances) - n_tested)
+        ratio = min(design.residual_df / len(rows), 1.0)
+        n_factors = int((variances / len(rows) > edge(ratio, ratio, design.residual_df)).sum())
     else:
         n_factors = count - n_tested
     # The slopes are robust fits to one tested column at a time. Principal axes do not depend on the baseline level.

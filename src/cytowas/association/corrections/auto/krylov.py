@@ -38,7 +38,7 @@ def leading_spikes(
         mean = np.vdot(rest, image) / np.vdot(rest, rest)
         independent = (rank - count) / max(n_rows - count, 1)
         ratio = max(np.vdot(image, image) / np.vdot(rest, rest) / mean**2 - 1, independent)
-        above = int((values > mean * edge(ratio, rank - count)).sum())
+        above = int((values > mean * edge(ratio, independent, rank - count)).sum())
         if above >= count:
             return vectors, Spikes(count, ratio / independent)
         count = above
