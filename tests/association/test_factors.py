@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cytowas.association.corrections.auto.factor_count import count_spikes
-from cytowas.association.corrections.auto.link import estimate_link
+from cytowas.association.corrections.auto.slopes import estimate_slopes
 
 
 @pytest.mark.parametrize("n_factors", [0, 3])
@@ -19,33 +19,33 @@ def test_count_spikes_is_not_inflated_by_correlated_rows(n_factors, neighbours):
     assert max(counts) <= n_factors + 2
 
 
-LINK = np.array([0.6, -0.4])
+SLOPES = np.array([0.6, -0.4])
 
 
 def linked(seed, affected):
     rng = np.random.default_rng(seed)
     truth = rng.normal([3, 0], [1.5, 1], (5000, 2))
-    coefficients = truth @ LINK + 5 * (rng.random(5000) < affected) + rng.normal(size=5000)
+    coefficients = truth @ SLOPES + 5 * (rng.random(5000) < affected) + rng.normal(size=5000)
     return coefficients, truth + rng.normal(size=truth.shape)
 
 
-def test_link_survives_noisy_loadings_and_many_effects_of_one_sign():
+def test_slope_survives_noisy_loadings_and_many_effects_of_one_sign():
     coefficients, loadings = linked(0, affected=0.3)
     least_squares = np.linalg.lstsq(loadings, coefficients)[0]
-    assert np.abs(estimate_link(coefficients, loadings).estimate - LINK).max() < 0.05
-    assert np.abs(least_squares - LINK).min() > 0.15
+    assert np.abs(estimate_slopes(coefficients, loadings).estimate - SLOPES).max() < 0.05
+    assert np.abs(least_squares - SLOPES).min() > 0.15
 
 
-def test_link_is_unbiased_and_knows_its_own_error():
-    links = [estimate_link(*linked(seed, affected=0)) for seed in range(40)]
-    z = np.array([(link.estimate - LINK) / np.sqrt(np.diag(link.sampling)) for link in links])
+def test_slope_is_unbiased_and_knows_its_own_error():
+    links = [estimate_slopes(*linked(seed, affected=0)) for seed in range(40)]
+    z = np.array([(link.estimate - SLOPES) / np.sqrt(np.diag(link.sampling)) for link in links])
     np.testing.assert_allclose(z.mean(axis=0), 0, atol=0.5)
     np.testing.assert_allclose(z.std(axis=0), 1, atol=0.3)
 
 
-def test_link_does_not_magnify_rounding_errors_in_weak_factors():
+def test_slope_does_not_magnify_rounding_errors_in_weak_factors():
     rng = np.random.default_rng(0)
     loadings = rng.normal(0, 1.12, (3000, 15))
     coefficients = rng.standard_t(5, 3000)
-    first, second = (estimate_link(coefficients * (1 + error), loadings).estimate for error in (0, 1e-13))
+    first, second = (estimate_slopes(coefficients * (1 + error), loadings).estimate for error in (0, 1e-13))
     np.testing.assert_allclose(first, second, rtol=0, atol=1e-10)
