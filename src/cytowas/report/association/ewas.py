@@ -8,6 +8,7 @@ import pandas as pd
 from cytowas.association.analysis import FDR, Analysis
 from cytowas.association.cell_specific import CellSpecific
 from cytowas.design.model_matrix import Design
+from cytowas.report.association.factors import factor_sections
 from cytowas.report.association.manhattan import manhattan
 from cytowas.report.association.participants import participants_section
 from cytowas.report.association.plots import (
@@ -35,6 +36,7 @@ def ewas_page(
     sections = [_results(analysis)]
     if adjusted is not analysis.unadjusted:
         sections.append(_correction(analysis))
+    sections += factor_sections(analysis)
     if within is not None:
         sections.append(_within_cell_types(within))
     if fractions is not None and analysis.fraction_links is not None:
@@ -47,8 +49,10 @@ def ewas_page(
         "CpGs tested": f"{adjusted.n_tested:,}",
         f"Hits at FDR {FDR}": f"{adjusted.n_hits:,}",
         f"At Bonferroni {FDR}": f"{adjusted.n_bonferroni_hits:,}",
-        "Inflation λ": f"{adjusted.inflation:.2f}",
     }
+    if adjusted.n_strict_hits not in (None, adjusted.n_hits):
+        facts["Hits adjusted for every factor"] = f"{adjusted.n_strict_hits:,}"
+    facts["Inflation λ"] = f"{adjusted.inflation:.2f}"
     if np.isfinite(adjusted.empirical_null.inflation):
         facts["λ of the null CpGs"] = f"{adjusted.empirical_null.inflation:.2f}"
     lead = f"Model: {design.formula}. {analysis.adjustment.summary}"
