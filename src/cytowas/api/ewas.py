@@ -230,6 +230,8 @@ def ewas(options: EwasOptions) -> EwasResult:
         The CpGs to test, and those not to: their IDs, or a file of them. Corrections still learn from all.
     autosomes
         Test only the CpGs on chromosomes 1 to 22, which needs an annotation.
+    drop_flagged
+        Leave out the cross-reactive probes and those that Illumina flags, which ``probe_flags`` otherwise marks.
     cell_specific
         Also estimate the effect within each cell type, as CellDMC does.
     regions, region_method

@@ -28,6 +28,7 @@ from cytowas.numerics import Floats
 from cytowas.numerics.significance import benjamini_hochberg, genomic_control, inflation
 from cytowas.numerics.weighted import row_means
 from cytowas.options import Correct
+from cytowas.preprocessing.marks.probes import mark_probes
 
 FDR = 0.05
 """The false discovery rate at which CpGs are called hits in summaries."""
@@ -95,7 +96,9 @@ def analyse(study: Study, correct: Correct, compared: bool = True) -> Analysis:
     if study.trim:
         given = on_scale(study.of_tested_cpgs().matrix, study.scale)
         table["n_trimmed"], trimmed = count_trimmed(given, study.trim, adjusted.design.samples)
-    adjusted = replace(adjusted, table=annotate(table, annotation_of(study.matrix)))
+    annotation, variables = annotation_of(study.matrix), study.design.columns.to_numpy(float)
+    table = mark_probes(annotate(table, annotation), FDR, study.of_tested_cpgs().betas, variables, annotation)
+    adjusted = replace(adjusted, table=table)
     unchanged = adjusted.design is study.design and adjustment.tests is None
     unadjusted = adjusted if unchanged or not compared else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions

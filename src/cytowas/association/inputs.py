@@ -125,7 +125,7 @@ class Request:
             purified = None if options.sorted is None else read_purified(options.sorted)
         names = None if controls is None else base_names(read_cpg_table(controls, "the control CpGs").index)
         single = options if isinstance(options, AnalysisOptions) else AnalysisOptions()
-        cpgs = CpgFilter.read(single.cpgs, single.exclude, single.autosomes)
+        cpgs = CpgFilter.read(single.cpgs, single.exclude, single.autosomes, single.drop_flagged)
         return cls(replace(options, panel=panel), corrections, fractions_first, purified, names, cpgs)
 
     def study(self, inputs: Inputs) -> Study:

@@ -112,6 +112,7 @@ class AnalysisOptions(StudyOptions):
     cpgs: "Source | Collection[str] | None" = None
     exclude: "Source | Collection[str] | None" = None
     autosomes: bool = False
+    drop_flagged: bool = False
     export: str | Sequence[Export] = ""
     min_group: int = 5
 

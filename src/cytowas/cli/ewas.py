@@ -40,6 +40,9 @@ FLAGS = {
     "cpgs": Annotated[Path | None, typer.Option(metavar="FILE", help="Test only these CpGs.")],
     "exclude": Annotated[Path | None, typer.Option(metavar="FILE", help="Do not test these CpGs.")],
     "autosomes": Annotated[bool, typer.Option("--autosomes", help="Test only CpGs on chromosomes 1 to 22.")],
+    "drop_flagged": Annotated[
+        bool, typer.Option("--drop-flagged", help="Leave out cross-reactive probes and those that Illumina flags.")
+    ],
     "cell_specific": Annotated[bool, typer.Option("--cell-specific", help="Also estimate effects in each cell type.")],
     "regions": Annotated[bool, typer.Option("--regions", help="Also find differentially methylated regions.")],
     "region_method": Annotated[
