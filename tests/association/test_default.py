@@ -140,3 +140,14 @@ def test_the_command_and_report_give_both_counts(command, tmp_path):
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "Hits adjusted for every factor" in page
     assert "Latent factors" in page
+
+
+def test_reffree_cellmix_finds_several_types_in_real_blood_and_one_in_noise(validation_data):
+    betas = pd.read_csv(validation_data / "cohorts/arthritis-100/betas.csv.gz", index_col=0)
+    noise = frame(np.random.default_rng(0).normal(0.5, 0.03, (500, 40)))
+    options = {"correct": "reffree-cellmix", "p_values": "limma", "settings": {"iterations": 2}}
+    sheets = (pd.DataFrame({"x": np.arange(each.shape[1]) % 2}, each.columns) for each in (betas, noise))
+    real, null = (
+        cytowas.ewas(each, sheet, "~ x", **options) for each, sheet in zip((betas, noise), sheets, strict=True)
+    )
+    assert real.estimates["proportions"].shape[1] > null.estimates["proportions"].shape[1] == 1

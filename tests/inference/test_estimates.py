@@ -54,7 +54,7 @@ def test_an_outlier_is_marked_and_cannot_mislead_a_meta_analysis(correct, tmp_pa
 def test_the_jackknife_variance_is_hc3_without_the_covariates_own_leverage():
     rng = np.random.default_rng(2)
     x = rng.lognormal(size=30)
-    y = rng.standard_normal(30) + 10 * (x == x.max())
+    y = rng.standard_normal(30) + 3 * (x == x.max())
     fit = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3")
     test = JackknifeTest(x, np.full((30, 1), 30**-0.5), VariancePrior(0.0, 0.0))
     assert test.statistics(y[None] - y.mean())[0, 0] == pytest.approx(abs(fit.tvalues[1]) / (1 - 1 / 30) ** 0.5)

@@ -74,5 +74,6 @@ def demo(*, seed: int = defaults.SEED, threads: int | None = None, memory: Memor
     study = simulate_blood(seed=seed)
     study = replace(study, betas=study.betas.round(4))
     result = ewas(study.betas, study.samples, "~ case + age + sex", seed=seed, threads=threads, memory=memory)
-    parts = {field.name: getattr(result, field.name) for field in fields(result)}
-    return DemoResult(**parts | {"run": replace(result.run, command="demo")}, study=study)
+    parts: dict[str, Any] = {field.name: getattr(result, field.name) for field in fields(result)}
+    parts["run"] = replace(result.run, command="demo")
+    return DemoResult(**parts, study=study)
