@@ -244,6 +244,16 @@ def test_share_names_no_sample_and_no_path(study, sheet, tmp_path):
         assert list(pd.read_csv(folder / "out/share" / file)["cpg"]) == list(betas.index[:-1])
 
 
+@pytest.mark.parametrize(
+    ("in_the_west", "expected"), [(1, ["done", "done", "withheld"]), (0, ["done", "done", "done"])]
+)
+def test_a_stratum_is_withheld_if_subtraction_would_give_another_away(plan, sheet, in_the_west, expected):
+    exposed = np.r_[np.arange(25) < 8, np.arange(20) < 6, np.arange(15) < in_the_west]
+    samples = sheet.assign(region=["east"] * 25 + ["north"] * 20 + ["west"] * 15, exposed=exposed)
+    summary = cytowas.plan(plan | {"samples": samples, "exposures": ["exposed"], "strata": ["region"]}).summary
+    assert list(summary["status"]) == [*expected, "withheld" if in_the_west else "failed"]
+
+
 def test_analyses_spread_over_a_clusters_workers(plan, tmp_path):
     distributed = pytest.importorskip("distributed")
     plan = plan | {

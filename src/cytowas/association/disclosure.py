@@ -4,7 +4,7 @@ Only what is listed here is let out. ``docs/sharing.md`` gives the rules, their 
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,19 @@ def reason_to_withhold(design: Design, min_group: int, names: str = "", ids: Col
     if shares.max(initial=0.0) > _SHARE_OF_ONE or shares.sum(axis=0).max() > _SHARE_OF_A_FEW:
         return f"its effects rest on fewer than {min_group} samples, whose exposure is far from the others'"
     return None
+
+
+def secondary_suppression(whole: Design, strata: Sequence[Design], min_group: int) -> list[Design]:
+    """The strata to withhold although they are safe alone, because the whole less them would give an unsafe one."""
+    safe = sorted((each for each in strata if not reason_to_withhold(each, min_group)), key=lambda x: len(x.samples))
+    if reason_to_withhold(whole, min_group):
+        return []
+    groups = np.array(_compared_groups(whole))
+    for n_withheld in range(len(safe)):
+        rest = ~whole.samples.isin([name for each in safe[n_withheld:] for name in each.samples])
+        if not ((0 < (counts := groups[:, rest].sum(axis=1))) & (counts < min_group)).any():
+            return safe[:n_withheld]
+    return safe
 
 
 def shareable_rows(table: pd.DataFrame, design: Design, values: BlockMatrix, min_group: int) -> Flags:

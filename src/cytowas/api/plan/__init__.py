@@ -185,7 +185,8 @@ def plan(
             weakref.finalize(run, shutil.rmtree, unfinished, ignore_errors=True)
         ready = {job: design for job, design in designs.items() if isinstance(design, Design)}
         hashes = {job.name: text for job, text in fingerprints(ready, parsed.data, inputs, parsed.layout).items()}
-        _complete(entries, ready, Work(inputs, data, parsed.layout, unfinished, hashes), folder or unfinished)
+        work = Work(inputs, data, parsed.layout, unfinished, hashes, share.revealing_strata(designs))
+        _complete(entries, ready, work, folder or unfinished)
         if folder is None:
             return PlanResult(run, tuple(entries.values()))
         PlanResult(run, tuple(entries.values()), _link=True).save(folder, report=report)

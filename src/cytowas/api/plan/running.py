@@ -2,7 +2,7 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby
@@ -54,6 +54,8 @@ class Work:
     layout: ShareLayout
     folder: Path
     fingerprints: Mapping[str, str]
+    revealing: Collection[str]
+    """The analyses to withhold for the sake of another."""
 
 
 def run_jobs(designs: Mapping[Job, Design], work: Work) -> Iterator[Outcome]:
@@ -143,6 +145,8 @@ def _finished(work: Work, job: Job, result: EwasResult) -> Finished:
     shared: dict[str, Any] = {"status": "withheld"}
     file, table_one = None, []
     withheld = disclosure.reason_to_withhold(analysis.adjusted.design, min_group, f"{job.title} {job.name}", ids)
+    if job.name in work.revealing:
+        withheld = "subtracting it from the analysis of everyone would give a small group in another stratum"
     if withheld is None:
         path = work.folder / SHARE / (file := job.name + work.layout.ending)
         # An earlier file of this name may be linked into a finished folder.

@@ -17,6 +17,7 @@ from cytowas.association.plans.reading import Model, Plan, naming_keys, refuse
 from cytowas.association.study import Study
 from cytowas.design.expressions import alias_columns, find_column
 from cytowas.design.model_matrix import Design
+from cytowas.design.outcome import predicts_outcome
 from cytowas.design.variables import as_groups, quoted
 from cytowas.errors import InputError, listing
 from cytowas.progress import track
@@ -114,7 +115,10 @@ def _exposures(model: Model, names: list[str]) -> Iterator[tuple[str, dict[str, 
             raise InputError('The formula has the word exposure, so list them above it, as in exposures = ["bmi"].')
         test = model.request.options.test
         first = formulas.columns_in(formula, names)[:1] or [formula]
-        yield first[0] if test is None else test if isinstance(test, str) else ", ".join(test), {}
+        if predicts_outcome(formula):
+            yield formula.rpartition("~")[0].strip(), {}
+        else:
+            yield first[0] if test is None else test if isinstance(test, str) else ", ".join(test), {}
         return
     for name, term in _terms(model.exposures, names).items():
         given = {key: model.keys[key] for key in _WITH_EXPOSURE if key in model.keys}

@@ -1,6 +1,7 @@
 """A plan's ``share/`` folder. Nothing is copied into it: each value is chosen here, or in ``disclosure.py``."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, get_origin
@@ -16,6 +17,7 @@ from cytowas.association.plans import formulas
 from cytowas.association.plans.jobs import Job
 from cytowas.association.plans.layout import ShareLayout
 from cytowas.association.study import Study
+from cytowas.design.model_matrix import Design
 from cytowas.io.output import write_csv
 
 HIDDEN = "(withheld)"
@@ -23,6 +25,22 @@ SUMMARY_COLUMNS = (
     *("exposure", "model", "stratum", "n", "lambda", "hits", "status", "file", "cpgs"),
     *("tested", "variables", "added_covariates", "options", "version"),
 )
+
+
+def revealing_strata(designs: Mapping[Job, Design | str]) -> set[str]:
+    """The analyses of strata that must be withheld along with a small stratum of the same column."""
+    wholes = {(job.model, job.exposure): design for job, design in designs.items() if job.members is None}
+    families, revealing = defaultdict(list), set()
+    for job in designs:
+        if job.members is not None:
+            families[job.model, job.exposure, job.stratum.partition("=")[0]].append(job)
+    for (model, exposure, _), jobs in families.items():
+        names = {design: job.name for job in jobs if isinstance(design := designs[job], Design)}
+        whole, min_group = wholes[model, exposure], jobs[0].options.min_group
+        hidden = len(names) < len(jobs) or any(disclosure.reason_to_withhold(each, min_group) for each in names)
+        if hidden and isinstance(whole, Design):
+            revealing |= {names[each] for each in disclosure.secondary_suppression(whole, list(names), min_group)}
+    return revealing
 
 
 def write_results(study: Study, analysis: Analysis, min_group: int, layout: ShareLayout, path: Path) -> int:
