@@ -2,6 +2,7 @@ import gzip
 import json
 import re
 from datetime import date
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 import cytowas
 from cytowas import InputError
 from cytowas.api.plan import running
+from cytowas.association.corrections.auto import factors
+from cytowas.inference import projection
 
 CRUDE = {"model": "~ exposure", "correct": "none", "p_values": "limma"}
 
@@ -45,12 +48,17 @@ def runs(monkeypatch):
     return names
 
 
-def test_each_analysis_equals_its_single_run(study, sheet, plan):
+def test_each_analysis_equals_its_single_run(study, sheet, plan, monkeypatch):
+    monkeypatch.setattr(factors, "find_residual_space", searches := Mock(wraps=factors.find_residual_space))
+    monkeypatch.setattr(projection, "fits_from", projected := Mock(wraps=projection.fits_from))
     betas = study.betas.copy()
     betas.iloc[700:760:3, 5:9] = np.nan
     models = {"full": {"model": "~ age + exposure + sex"}}
     exposures = ["case", "bmi", "gappy", "age"]
     result = cytowas.plan(plan | {"betas": betas, "exposures": exposures, "models": models}, threads=2)
+    # Once for case and bmi, once for the samples that have gappy, and once for the covariates without age.
+    assert searches.call_count == 3
+    assert projected.call_count >= 6
     assert list(result.summary.columns[:6]) == ["exposure", "model", "stratum", "n", "lambda", "hits"]
     for row in result.summary.itertuples():
         single = cytowas.ewas(betas, sheet, f"~ {row.exposure} + age + sex")

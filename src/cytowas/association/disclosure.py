@@ -56,7 +56,7 @@ def secondary_suppression(whole: Design, strata: Sequence[Design], min_group: in
     groups = np.array(_compared_groups(whole))
     for n_withheld in range(len(safe)):
         rest = ~whole.samples.isin([name for each in safe[n_withheld:] for name in each.samples])
-        if not ((0 < (counts := groups[:, rest].sum(axis=1))) & (counts < min_group)).any():
+        if not (((counts := groups[:, rest].sum(axis=1)) > 0) & (counts < min_group)).any():
             return safe[:n_withheld]
     return safe
 

@@ -5,7 +5,7 @@ useless against confounding until its slopes a on the exposure are estimated, ac
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,12 @@ from cytowas.association.corrections.auto.factor_fit import FactorFit
 from cytowas.association.corrections.auto.residual_space import ResidualSpace, find_residual_space, usable
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import InputError, counted
+from cytowas.inference.projection import fit_matrix
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import reused
 from cytowas.matrix.sampling import sample_cpgs
 from cytowas.numerics import Flags, Floats, Integers
-from cytowas.numerics.least_squares import directions_outside, fit_rows
+from cytowas.numerics.least_squares import directions_outside, orthonormalise
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +72,15 @@ class Factors:
 
 def find_factors(matrix: BlockMatrix, design: Design, wanted: int | None = None) -> Factors:
     """The factors that the design leaves unexplained; by default as many as stand out from noise."""
-    training, independent = sample_cpgs(matrix, MOST_CPGS).select_samples(design.samples).held(), design
+    training, independent = reused(_training, matrix, matrix.samples.get_indexer(design.samples)), design
     as_given, groups, ratio = training, design.grouping, 0.0
     if groups:
         ratio = typical_ratio(training, design, groups)
         training, independent = decorrelated(training, design, groups, ratio)
     room = max(min(design.residual_df, len(training.cpgs)) - 2, 0)
     count = None if wanted is None else min(wanted, room) + design.n_tested
-    space = find_residual_space(training.held(), independent.null_basis, count)
+    covariates = independent.columns.iloc[:, : -design.n_tested].to_numpy(float)
+    space = _space(training, covariates, count) if groups else reused(_space, training, covariates, count)
     vectors, exposure, fit, rows = _beside_the_exposure(training, independent, space, count)
     if wanted is not None and vectors.shape[1] < wanted:
         journal.warn(
@@ -91,13 +94,22 @@ def find_factors(matrix: BlockMatrix, design: Design, wanted: int | None = None)
     return factors.turned(np.eye(len(factors)))
 
 
+def _training(matrix: BlockMatrix, samples: Integers) -> BlockMatrix:
+    return sample_cpgs(matrix, MOST_CPGS).select_samples(matrix.samples[samples]).held()
+
+
+def _space(training: BlockMatrix, covariates: Floats, count: int | None) -> ResidualSpace:
+    """The costly step. It takes the covariates themselves, whose basis varies with the exposure in its last digits."""
+    return find_residual_space(training.held(), orthonormalise(covariates)[0], count)
+
+
 def _beside_the_exposure(
     training: BlockMatrix, design: Design, space: ResidualSpace, count: int | None
 ) -> tuple[Floats, Floats, FactorFit | None, Integers]:
     """The components' parts outside the exposure, turned to their own principal axes; the exposure; and their fit."""
     known, n_tested = design.basis, design.n_tested
     vectors = directions_outside(space.vectors, known)[0][:, : max(design.residual_df - 1, 0)]
-    fits = training.stack(partial(fit_rows, basis=np.hstack([known, vectors])))
+    fits = fit_matrix(training, np.hstack([known, vectors]))
     rows = np.flatnonzero(usable(fits, len(known)))
     if not len(rows):
         if vectors.shape[1]:
