@@ -14,6 +14,8 @@ from cytowas.numerics.significance import two_sided_p
 
 # A sample whose variance under the covariates is below this has its outcome determined by them.
 _DETERMINED = 1e-9
+# One sample on the wrong side would leave a total variance of order 1; complete separation leaves about 1e-8.
+_NO_VARIANCE = 1e-4
 
 
 class LikelihoodFits(NamedTuple):
@@ -56,7 +58,7 @@ class NullModel:
         for _ in range(2):
             kept = weights > _DETERMINED
             self.samples, eta, weights = self.samples[kept], eta[kept], weights[kept]
-            if not observed[self.samples].any():
+            if weights.sum() < _NO_VARIANCE:
                 raise PredictedByCovariatesError(
                     "The covariates alone predict the outcome perfectly, which leaves methylation nothing to explain. "
                     "Adjust for fewer of them, as with --correct none, or make methylation the outcome of the model."
