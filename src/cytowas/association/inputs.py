@@ -137,7 +137,7 @@ class Request:
         self._check_design(design, len(matrix.cpgs))
         jointly = f", {design.n_tested} coefficients jointly," if design.n_tested > 1 else ""
         if design.outcome is None:
-            journal.note(f"Testing {design.tested}{jointly} in {counted(len(design.samples), 'sample')}.")
+            journal.note(f"Testing {design.tested_in_words}{jointly} in {counted(len(design.samples), 'sample')}.")
         with journal.counts_under("fractions"):
             fractions = None if options.fractions is None else _read_fractions(options.fractions, matrix.samples)
         as_given: dict[str, Any] = {field.name: getattr(options, field.name) for field in fields(FitOptions)}

@@ -20,6 +20,7 @@ from cytowas.report.association.plots import (
     plot_shift,
     plot_volcano,
 )
+from cytowas.report.association.values import exposure_of, in_groups
 from cytowas.report.page import Page, Plot, Section, Table
 from cytowas.report.panels.composition import fit_section, plot_groups, plot_links, plot_samples
 from cytowas.report.style import cut
@@ -83,8 +84,6 @@ def _results(analysis: Analysis) -> Section:
         top.insert(0, "Position", (places["chr"].astype(str) + ":" + places["pos"].astype(str)).to_numpy())
     if "Gene" in top:
         top["Gene"] = top["Gene"].fillna("").map(lambda genes: cut(genes, 18))
-    if analysis.adjusted is not analysis.unadjusted:
-        top[["Unadjusted effect", "Unadjusted p"]] = analysis.unadjusted.table.iloc[rows][["effect", "p"]].to_numpy()
     plot = Plot(
         (partial(plot_qq, studies=labelled(analysis)), partial(plot_volcano, study=analysis.adjusted)),
         "Left: quantile-quantile plot; the grey band holds 95% of independent null p-values. Right: volcano plot, "
@@ -145,13 +144,21 @@ def _correction(analysis: Analysis) -> Section:
         "exposure itself changes composition, it is real but indirect. A hit that is lost while its effect stays has "
         "only lost precision."
     )
-    return Section(
-        "Adjusted beside unadjusted", [Table(counts, f"Hits at a false discovery rate of {FDR}."), plot, reading]
-    )
+    rows = analysis.adjusted.table["p"].reset_index(drop=True).dropna().nsmallest(_TOP // 2).index
+    columns = {
+        f"{heading} {name.lower()}": study.table[column].iloc[rows]
+        for column, heading in (("effect", "Effect"), ("p", "p"))
+        for name, study in studies.items()
+    }
+    top = Table(pd.DataFrame(columns).rename_axis("CpG"), f"The {len(rows)} strongest CpGs after the correction.")
+    hits = Table(counts, f"Hits at a false discovery rate of {FDR}.")
+    return Section("With and without the correction", [hits, plot, top, reading])
 
 
 def _composition(fractions: pd.DataFrame, links: pd.DataFrame, design: Design) -> Section:
-    groups = _groups(design)
+    groups = in_groups(exposure := exposure_of(design))
+    if not isinstance(exposure.dtype, pd.CategoricalDtype):
+        groups = groups.cat.rename_categories(lambda values: f"{cut(exposure.name, 16)}: {values}")
     table = (100 * links[["mean", "effect", "se"]]).set_axis(["Mean (%)", "Effect (points)", "SE"], axis=1)
     return Section(
         "Cell composition",
@@ -166,8 +173,8 @@ def _composition(fractions: pd.DataFrame, links: pd.DataFrame, design: Design) -
                     partial(plot_groups, fractions=fractions, groups=groups),
                     partial(plot_links, links=links, unit=effect_unit(design)),
                 ),
-                f"Left: fractions by {groups.name}. Right: each fraction's link to {design.tested}, with bars of two "
-                "standard errors.",
+                f"Left: fractions by {groups.name}. Right: each fraction's link to {design.tested_in_words}, with "
+                "bars of two standard errors.",
             ),
             Table(
                 table.dropna(axis=1, how="all").assign(p=links["p"]).rename_axis("Cell type"),
@@ -175,17 +182,3 @@ def _composition(fractions: pd.DataFrame, links: pd.DataFrame, design: Design) -
             ),
         ],
     )
-
-
-def _groups(design: Design) -> pd.Series:
-    """The levels of the tested variable, its few values, or else its thirds."""
-    exposure = design.columns.iloc[:, -1] if design.variable is None else design.variable[design.samples]
-    if isinstance(exposure.dtype, pd.CategoricalDtype):
-        return exposure
-    if exposure.nunique() <= 4:
-        return exposure.astype("category").cat.rename_categories(
-            lambda value: f"{cut(exposure.name, 16)} = {value:.10g}"
-        )
-    groups = pd.cut(exposure, np.unique(exposure.quantile([0, 1 / 3, 2 / 3, 1])), labels=False, include_lowest=True)
-    spans = exposure.groupby(groups).agg(lambda values: f"{values.min():.4g} to {values.max():.4g}")
-    return groups.map(spans).astype(pd.CategoricalDtype(spans.unique())).rename(exposure.name)

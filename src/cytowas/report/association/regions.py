@@ -165,7 +165,7 @@ def _draw_features(ax: Axes, x: Floats, features: list[tuple[str, dict[str, np.n
 
 def region_table(regions: pd.DataFrame) -> Table:
     """The strongest regions, of one study or pooled."""
-    top, by_dmrff = regions.head(_TOP), "z" in regions
+    top, by_dmrff = regions.head(int(np.clip(len(significant(regions)), _TOP // 4, _TOP))), "z" in regions
     names = {"gene": "Gene", "n_cpgs": "CpGs", "effect": "Effect", "p": "p"}
     names |= {"p_familywise": "Bonferroni p"} if by_dmrff else {"p_familywise": "Family-wise p", "fdr": "FDR"}
     shown = top.filter(list(names)).rename(columns=names).set_axis(pd.Index(region_names(top), name="Region"))

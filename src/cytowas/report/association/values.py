@@ -123,7 +123,7 @@ def top_cpgs(strongest: dict[int, Floats], study: Association) -> list[Plot]:
     table = study.table
     rows = list(strongest)[: None if study.n_hits >= len(strongest) else _IN_A_ROW]
     marks = "Boxes mark the median and quartiles, and lines the least-squares fit, without the model's covariates."
-    plots = []
+    plots, height = [], 2.7 if study.design.interaction is None else 3.3
     for first in range(0, len(rows), _IN_A_ROW):
         shown = rows[first : first + _IN_A_ROW]
         hits = int((table["fdr"].iloc[shown] < HIT_FDR).sum())
@@ -132,5 +132,5 @@ def top_cpgs(strongest: dict[int, Floats], study: Association) -> list[Plot]:
             caption += f" Hits among them: {hits or 'none'}."
         panels = tuple(partial(plot_cpg, y=strongest[row], study=study, row=row) for row in shown)
         names = tuple(f"cpg_{table.index[row]}" for row in shown)
-        plots.append(Plot(panels, caption if first else f"{caption} {marks}", 2.7, names))
+        plots.append(Plot(panels, caption if first else f"{caption} {marks}", height, names))
     return plots
