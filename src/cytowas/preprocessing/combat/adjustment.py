@@ -15,6 +15,7 @@ from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError, counted, listing
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
+from cytowas.matrix.resources import require_memory
 from cytowas.methods import Citation
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.least_squares import fit_rows, independent_columns, orthonormalise, residualise
@@ -32,6 +33,8 @@ MOST_PRIOR_CPGS = 10_000
 _CONFOUNDED, _UNBALANCED = 0.8, 0.1
 _FEWEST_CPGS = 3
 _ROWS_PER_PIECE = 32
+# What is kept of a CpG, with its copies: ten numbers for each batch, two for each term, and its priors' work.
+_BYTES_PER_BATCH, _BYTES_PER_TERM, _BYTES_PER_CPG = 80, 16, 80
 
 
 def correct_batches(
@@ -51,6 +54,8 @@ def correct_batches(
     membership = np.equal.outer(codes, np.arange(len(levels))).astype(float)
     design = _design(membership, protected, str(batch.name))
     sizes, n_batches = membership.sum(axis=0), len(levels)
+    each = _BYTES_PER_CPG + _BYTES_PER_BATCH * n_batches + _BYTES_PER_TERM * (design.basis.shape[1] - n_batches)
+    require_memory(each * len(matrix.cpgs), f"ComBat on {counted(len(matrix.cpgs), 'CpG')} in {n_batches} batches")
     to_coefficients = np.linalg.inv(design.triangle).T
     constant = _ConstantInBatch(codes)
 
