@@ -18,6 +18,7 @@ from cytowas.io.annotation.genome import loci
 from cytowas.io.annotation.positions import rows_for
 from cytowas.io.annotation.sources import cached_annotation, load_annotation
 from cytowas.io.matrices.store import is_store, read_store
+from cytowas.matrix.resources import require_memory
 from cytowas.numerics import Flags
 from cytowas.options import Memory, check_choice, check_count
 from cytowas.summaries.columns import Named
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
     from cytowas.report.page import Page
 
+# Measured: an annotation as it is read, and its pairs of CpG and gene.
+_BYTES_PER_CPG = 300
 _WANTED = ("p", "fdr", "gene", *SPANS)
 
 
@@ -223,6 +226,8 @@ def _universe(source: Any) -> pd.Index:
 
 
 def _genes(annotation: Source | None, table: pd.DataFrame, tested: pd.Index | None, hits: pd.Index) -> pd.DataFrame:
+    if tested is not None:
+        require_memory(_BYTES_PER_CPG * len(tested), f"Finding the genes of {counted(len(tested), 'CpG')}")
     if annotation is not None:
         return load_annotation(annotation)
     if tested is not None and "gene" in table and among(tested, table.index).all():
