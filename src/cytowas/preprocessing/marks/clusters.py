@@ -9,7 +9,9 @@ import numpy as np
 
 from cytowas.numerics import Flags, Floats
 
-_BINS, _FEWEST_SAMPLES = 40, 12
+_BINS, _FEWEST_SAMPLES, _ROWS_AT_ONCE = 25, 12, 128
+_EDGES = {n: np.array([(0, *cuts, _BINS) for cuts in combinations(range(1, _BINS), n - 1)]) for n in (2, 3)}
+"""For two clusters and for three, every way to cut the bins."""
 _LEAST_STEP = 0.2
 """Between neighbouring clusters' means. An allele of a methylated CpG is worth 0.5, less the array's compression."""
 _LEAST_SEPARATION = 5.5
@@ -20,6 +22,11 @@ _EXPLAINED = 0.9
 
 def in_genotype_clusters(betas: Floats, variables: Floats) -> Flags:
     """For CpGs × samples: which have clusters that none of the ``variables`` (samples × columns) accounts for."""
+    starts = range(0, max(len(betas), 1), _ROWS_AT_ONCE)
+    return np.concatenate([_clustered(betas[start : start + _ROWS_AT_ONCE], variables) for start in starts])
+
+
+def _clustered(betas: Floats, variables: Floats) -> Flags:
     found = np.zeros(len(betas), bool)
     known = ~np.isnan(betas)
     spans = np.fmax.reduce(betas, axis=1) - np.fmin.reduce(betas, axis=1)
@@ -34,8 +41,7 @@ def in_genotype_clusters(betas: Floats, variables: Floats) -> Flags:
         for weights in (known, values)
     )
     n, squares = sizes[:, -1], np.vecdot(values, values)
-    for n_clusters in (2, 3):
-        edges = np.array([(0, *cuts, _BINS) for cuts in combinations(range(1, _BINS), n_clusters - 1)])
+    for n_clusters, edges in _EDGES.items():
         counts, totals = np.diff(sizes[:, edges]), np.diff(sums[:, edges])
         between = (totals**2 / np.maximum(counts, 1)).sum(axis=2)
         best = np.arange(len(rows)), between.argmax(axis=1)
