@@ -65,6 +65,14 @@ def test_the_share_depends_neither_on_the_method_nor_on_other_samples():
     assert alone.diagnostics.at["s0", "unexplained"] == pytest.approx(together.diagnostics.at["s0", "unexplained"])
 
 
+@pytest.mark.parametrize("method", ["auto", "houseman", "nnls"])
+def test_a_blank_array_is_flagged(method):
+    betas = pd.DataFrame({"pure": MEANS["Neu"], "blank": 0.0, "flat": 0.5})
+    result = cytowas.deconvolve(betas, method=method)
+    assert result.diagnostics["poor_fit"].tolist() == [False, True, True]
+    assert "failed array" in result.notes[0]
+
+
 def test_one_poor_sample_is_named_in_a_large_study():
     rng = np.random.default_rng(0)
     result = cytowas.deconvolve(with_foreign_cells(blood(150, rng)[0], 0.3 * (np.arange(150) == 7), rng).clip(0, 1))

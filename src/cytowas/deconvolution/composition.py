@@ -10,6 +10,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.deconvolution.cell_types import members
+from cytowas.deconvolution.error_model import shares
 from cytowas.deconvolution.fitting import Fitter, statement
 from cytowas.deconvolution.markers import Coverage, Markers, find_markers, marker_depth
 from cytowas.deconvolution.panel import Panel
@@ -186,7 +187,9 @@ def fit_markers(
         fractions, kept = np.full((len(betas), means.shape[1]), np.nan), slice(None) if enough.all() else enough
         if enough.any():
             fractions[kept] = fitter.fractions(betas[kept], None if reads is None else reads[kept])
-        errors = _fit_errors(betas, missing, np.matmul(fractions, means.T, out=np.empty_like(betas)), information)
+        # As shares: fractions that may sum to less than 1 would fit a blank array perfectly.
+        fitted = np.matmul(shares(fractions), means.T, out=np.empty_like(betas))
+        errors = _fit_errors(betas, missing, fitted, information)
         if reads is not None:
             # Few reads are no sign of the wrong tissue, so the error that they explain is taken off.
             typical = np.sqrt(2 / np.pi * fitter.sampling_variance(fractions, reads))

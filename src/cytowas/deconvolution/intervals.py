@@ -56,7 +56,7 @@ def from_misfit(betas: Floats, fractions: Floats, means: Floats, added: Floats, 
     covariance = _covariance_on_simplex(grams[:, :-1, :-1])
     variance = np.diagonal(covariance, axis1=1, axis2=2)
     squared_correlation = np.square(covariance) / (variance[:, :, None] * variance[:, None, :])
-    present = np.maximum(fractions, 1e-9)
+    present = np.maximum(fractions, 1e-5)
     exposure, whole = np.vecdot(squared_correlation, present[:, None, :]), present.sum(axis=1, keepdims=True)
 
     squares = np.square(present / whole)
