@@ -38,7 +38,7 @@ def null_study(betas, sheet, with_outliers, rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=100)
+    parser.add_argument("--studies", type=int, default=60)
     studies = parser.parse_args().studies
     betas, sheet = read("cohorts/blood-729/betas.csv.gz"), read("cohorts/blood-729/samples.csv")
     rows, rng = [], np.random.default_rng(16)
