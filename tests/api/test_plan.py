@@ -52,8 +52,10 @@ def test_each_analysis_equals_its_single_run(study, sheet, plan, monkeypatch):
     monkeypatch.setattr(factors, "find_residual_space", searches := Mock(wraps=factors.find_residual_space))
     monkeypatch.setattr(projection, "fits_from", projected := Mock(wraps=projection.fits_from))
     betas = study.betas.copy()
-    betas.iloc[700:760:3, 5:9] = np.nan
-    models = {"full": {"model": "~ age + exposure + sex"}}
+    # One sample has no fractions, and so leaves the study halfway.
+    betas.iloc[700:760:3, 5:9], betas.iloc[:650, 11] = np.nan, np.nan
+    options = {"trim": 3, "exclude": list(betas.index[-20:])}
+    models = {"full": {"model": "~ age + exposure + sex", **options}}
     exposures = ["case", "bmi", "gappy", "age"]
     result = cytowas.plan(plan | {"betas": betas, "exposures": exposures, "models": models}, threads=2)
     # Once for case and bmi, once for the samples that have gappy, and once for the covariates without age.
@@ -61,7 +63,7 @@ def test_each_analysis_equals_its_single_run(study, sheet, plan, monkeypatch):
     assert projected.call_count >= 6
     assert list(result.summary.columns[:6]) == ["exposure", "model", "stratum", "n", "lambda", "hits"]
     for row in result.summary.itertuples():
-        single = cytowas.ewas(betas, sheet, f"~ {row.exposure} + age + sex")
+        single = cytowas.ewas(betas, sheet, f"~ {row.exposure} + age + sex", **options)
         assert (row.n, row.hits) == (len(single.covariates), len(single.hits))
         ours, numbers = result.results(row.exposure, "full"), single.results.select_dtypes("number")
         assert list(ours) == list(single.results)

@@ -22,12 +22,13 @@ from cytowas.inference.testing import fit_design, pools_cpgs, run_tests
 from cytowas.io.annotation.positions import annotate
 from cytowas.io.annotation.sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import reused
 from cytowas.matrix.scales import on_scale, record_clipping
 from cytowas.methods import Statement
 from cytowas.numerics import Floats
 from cytowas.numerics.significance import benjamini_hochberg, genomic_control, inflation
 from cytowas.numerics.weighted import row_means
-from cytowas.options import Correct
+from cytowas.options import Correct, Scale
 from cytowas.preprocessing.marks.probes import mark_probes
 
 FDR = 0.05
@@ -94,8 +95,9 @@ def analyse(study: Study, correct: Correct, compared: bool = True) -> Analysis:
     adjusted = associate_adjusted(study, adjustment)
     table, trimmed = adjusted.table.assign(**_strict_columns(study, adjustment, adjusted)), None
     if study.trim:
-        given = on_scale(study.of_tested_cpgs().matrix, study.scale)
-        table["n_trimmed"], trimmed = count_trimmed(given, study.trim, adjusted.design.samples)
+        given = reused(on_scale, study.of_tested_cpgs().matrix, study.scale)
+        analysed = given.samples.get_indexer(adjusted.design.samples)
+        table["n_trimmed"], trimmed = reused(count_trimmed, given, study.trim, analysed)
     annotation, variables = annotation_of(study.matrix), study.design.columns.to_numpy(float)
     table = mark_probes(annotate(table, annotation), FDR, study.of_tested_cpgs().betas, variables, annotation)
     adjusted = replace(adjusted, table=table)
@@ -201,8 +203,11 @@ def _record(study: Study, design: Design, fit: LinearFit) -> None:
     journal.count("cpgs_with_too_few_values", sparse.sum())
     if constant.any() or sparse.any():
         journal.note(f"Not tested: {counted(constant.sum(), 'constant CpG')} and {sparse.sum():,} with too few values.")
-    record_clipping(study.matrix, study.scale)
-    if study.winsorise:
-        given = on_scale(study.matrix, study.scale)
-        moved = given.sum(lambda block: int((np.abs(winsorised(block, study.winsorise) - block) > 0).sum()))
+    reused(_record_changed_values, study.matrix, study.scale, study.winsorise)
+
+
+def _record_changed_values(matrix: BlockMatrix, scale: Scale, winsorise: float) -> None:
+    record_clipping(matrix, scale)
+    if winsorise:
+        moved = on_scale(matrix, scale).sum(lambda block: int((np.abs(winsorised(block, winsorise) - block) > 0).sum()))
         journal.count("values_winsorised", moved)

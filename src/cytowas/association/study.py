@@ -14,7 +14,7 @@ from cytowas.design.model_matrix import Covariates, Design
 from cytowas.inference.estimates import Tests
 from cytowas.inference.robust import trimmed, winsorised
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.reuse import resident, reused
+from cytowas.matrix.reuse import is_shared, resident, reused
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
 from cytowas.options import Scale
@@ -59,7 +59,8 @@ class Study(FitOptions):
         """The study without the CpGs that its filters leave out."""
         if (rows := self.selection.rows) is None:
             return self
-        return replace(self, matrix=self.matrix.select_rows(rows), selection=replace(self.selection, rows=None))
+        matrix = reused(BlockMatrix.select_rows, self.matrix, rows)
+        return replace(self, matrix=matrix, selection=replace(self.selection, rows=None))
 
     @cached_property
     def variation(self) -> Variation:
@@ -116,4 +117,5 @@ class Adjustment:
 def _as_tested(matrix: BlockMatrix, scale: Scale, trim: float | None, winsorise: float) -> BlockMatrix:
     values = on_scale(matrix, scale)
     values = values.transform(partial(trimmed, ranges=trim)) if trim else values
-    return resident(values.transform(partial(winsorised, share=winsorise)) if winsorise else values)
+    values = values.transform(partial(winsorised, share=winsorise)) if winsorise else values
+    return resident(values) if is_shared(matrix) else values

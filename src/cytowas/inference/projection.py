@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import spare_memory
@@ -27,12 +28,12 @@ class Projection:
 
     def __init__(self, matrix: BlockMatrix) -> None:
         self._matrix, self._lock = matrix, threading.Lock()
-        self._exposures: Floats | None = None
+        self._exposures: pd.DataFrame | None = None
         self._span: Floats = np.empty((matrix.shape[1], 0))
         self._coordinates: Floats = np.empty((matrix.shape[0], 0))
         self._squares: Floats = np.empty(0)
 
-    def fit(self, basis: Floats, exposures: Floats, then: Callable[[RowFits], R]) -> R | None:
+    def fit(self, basis: Floats, exposures: pd.DataFrame, then: Callable[[RowFits], R]) -> R | None:
         """``then`` of each block's fits, stacked; ``None`` if the subspace would be too large to save anything."""
         with self._lock:
             if not self._include(basis, exposures):
@@ -46,14 +47,15 @@ class Projection:
         projected = BlockMatrix(matrix.cpgs, matrix.samples, coordinates, block_rows=4 * matrix.rows_per_block)
         return projected.stack(fit, squares, range(len(squares)))
 
-    def _include(self, basis: Floats, exposures: Floats) -> bool:
+    def _include(self, basis: Floats, exposures: pd.DataFrame) -> bool:
         """Extend the subspace by one pass if need be. New ``exposures`` start it afresh, and all enter it at once."""
         n_cpgs, n_samples = self._matrix.shape
         if exposures is not self._exposures:
             self._exposures, self._span, self._coordinates = exposures, np.empty((n_samples, 0)), np.empty((n_cpgs, 0))
         if not _added(basis, self._span).shape[1]:
             return True
-        new = _added(np.hstack([basis, exposures / np.linalg.norm(exposures, axis=0)]), self._span)
+        coming = exposures.loc[self._matrix.samples].to_numpy(float)
+        new = _added(np.hstack([basis, coming]), self._span)
         width = self._span.shape[1] + new.shape[1]
         if 2 * width > n_samples or 8 * n_cpgs * width > spare_memory() / 3:
             return False

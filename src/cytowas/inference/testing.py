@@ -14,7 +14,7 @@ from cytowas.inference.robust import fit_robust_rows, pseudo_observations
 from cytowas.inference.sandwich import fit_sandwich_rows
 from cytowas.inference.tails import protected_tests
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.reuse import is_shared
+from cytowas.matrix.reuse import is_shared, of_samples
 from cytowas.numerics import Floats
 from cytowas.numerics.grouped import fit_grouped_rows
 from cytowas.numerics.least_squares import fit_rows
@@ -38,7 +38,7 @@ def fit_design(
     The fit for an outcome is least squares, and only prepares its tests. With ``describe``, the fit is ``described``
     by :func:`~cytowas.inference.descriptives.describe_rows`.
     """
-    given = matrix = matrix.select_samples(design.samples)
+    given = matrix = of_samples(matrix, design.samples)
     groups, n_tested = design.grouping, design.n_tested
     fitter: Fitter = fit_rows
     if design.outcome is None and p_values == "sandwich":

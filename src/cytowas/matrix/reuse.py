@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
+import pandas as pd
 from xxhash import xxh3_128_digest
 
 from cytowas import journal
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import spare_memory
-from cytowas.numerics import Floats
+from cytowas.numerics import Integers
 
 R = TypeVar("R")
 Arguments = TypeVarTuple("Arguments")
@@ -27,8 +28,9 @@ _KEPT_PER_STEP = 4
 class Commons:
     """What several analyses of the same samples have in common. Threads may share it."""
 
-    exposures: Floats
-    """(samples, columns): the tested columns of the analyses that are about to run."""
+    matrix: BlockMatrix
+    exposures: pd.DataFrame
+    """By sample, the tested columns of the analyses that are about to run."""
     kept: dict[Any, dict[Hashable, Any]] = field(default_factory=lambda: defaultdict(dict))
     locks: dict[Any, Any] = field(default_factory=dict)
 
@@ -50,9 +52,10 @@ def reused(step: Callable[[*Arguments], R], *arguments: *Arguments) -> R:
     """``step(*arguments)``, or what it gave an earlier analysis, with the same entries in the journal.
 
     The step must depend on its arguments alone, and its result must not be changed. Arrays, numbers and text are
-    compared by value, and other objects, such as matrices, by identity.
+    compared by value, and other objects by identity. Nothing is kept for a matrix that is not itself shared.
     """
-    if (shared := commons.get()) is None:
+    shared = commons.get()
+    if shared is None or not all(is_shared(each) for each in arguments if isinstance(each, BlockMatrix)):
         return step(*arguments)
     key = tuple(map(_key, arguments))
     with shared.locks.setdefault(step, threading.RLock()):
@@ -74,18 +77,25 @@ def reused(step: Callable[[*Arguments], R], *arguments: *Arguments) -> R:
 
 
 def is_shared(matrix: BlockMatrix) -> bool:
-    """Whether the matrix is the result of a reused step, and so one that later analyses will meet again."""
-    steps = [] if (shared := commons.get()) is None else list(shared.kept.values())
-    return any(result is matrix for kept in steps for result, *_ in kept.values())
+    """Whether later analyses will meet this matrix again: it is their common one, or the result of a reused step."""
+    if (shared := commons.get()) is None:
+        return False
+    results = (result for kept in list(shared.kept.values()) for result, *_ in kept.values())
+    return matrix is shared.matrix or any(result is matrix for result in results)
+
+
+def of_samples(matrix: BlockMatrix, samples: pd.Index) -> BlockMatrix:
+    """``matrix.select_samples(samples)``, which stays shared."""
+    return matrix if samples.equals(matrix.samples) else reused(_at, matrix, matrix.samples.get_indexer(samples))
 
 
 def resident(matrix: BlockMatrix) -> BlockMatrix:
-    """For analyses that share it, the matrix in memory with its steps done, if half of the spare memory holds it.
+    """The matrix in memory with its steps done, if half of the spare memory holds it.
 
     Blocks are kept in single precision where that loses nothing, as for a store.
     """
     n_values, size = matrix.shape[0] * matrix.shape[1], matrix.rows_per_block
-    if commons.get() is None or not (matrix.steps or matrix.in_shared_files):
+    if not (matrix.steps or matrix.in_shared_files):
         return matrix
     first = matrix.read(slice(0, min(size, len(matrix.cpgs))))
     kind = np.float32 if np.array_equal(first, first.astype(np.float32), equal_nan=True) else np.float64
@@ -97,6 +107,10 @@ def resident(matrix: BlockMatrix) -> BlockMatrix:
         if kind is np.float32 and not np.array_equal(values[rows], block, equal_nan=True):
             return matrix
     return replace(matrix, source=values, steps=())
+
+
+def _at(matrix: BlockMatrix, positions: Integers) -> BlockMatrix:
+    return matrix.select_samples(matrix.samples[positions])
 
 
 def _key(value: object) -> Hashable:

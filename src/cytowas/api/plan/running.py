@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 
 from cytowas import journal
 from cytowas.api.ewas import EwasResult, analysed
@@ -26,11 +27,10 @@ from cytowas.association.plans.jobs import Job
 from cytowas.association.plans.layout import ShareLayout
 from cytowas.association.plans.reading import naming_keys
 from cytowas.design.model_matrix import Design
-from cytowas.matrix.blocks import BlockMatrix
+from cytowas.errors import InputError
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
-from cytowas.matrix.reuse import Commons, reused, reusing
-from cytowas.numerics import Integers
+from cytowas.matrix.reuse import Commons, of_samples, reusing
 from cytowas.options import Memory, Scheduler
 
 Outcome: TypeAlias = tuple[str, Finished | str]
@@ -91,11 +91,11 @@ def _run_group(work: Work, designs: Mapping[Job, Design]) -> Iterator[Outcome]:
     if len(jobs) == 1 or resources.client is not None:
         yield from (_attempt(work, None, job) for job in jobs)
         return
-    size, shared = ceil(len(jobs) / ceil(len(jobs) / _BATCH)), Commons(np.empty(0))
+    size, shared = ceil(len(jobs) / ceil(len(jobs) / _BATCH)), Commons(work.inputs.matrix, pd.DataFrame())
     for start in range(0, len(jobs), size):
         first, *others = batch = jobs[start : start + size]
-        tested = [designs[job].columns.iloc[:, -designs[job].n_tested :].to_numpy(float) for job in batch]
-        shared.exposures = np.hstack([columns - columns.mean(axis=0) for columns in tested])
+        tested = pd.concat([designs[job].columns.iloc[:, -designs[job].n_tested :] for job in batch], axis=1)
+        shared.exposures = (tested - tested.mean()) / (tested.std() * np.sqrt(len(tested)))
         run = partial(_attempt, work, shared)
         yield run(first)
         room = spare_memory() > resources.threads * _BYTES_PER_CPG * len(work.inputs.matrix.cpgs)
@@ -110,7 +110,7 @@ def _attempt(work: Work, shared: Commons | None, job: Job) -> Outcome:
         with reusing(shared):
             record = _analyse(work, job, {**work.data, **job.keys}, resources.threads, memory, resources.client)
     except (ValueError, ArithmeticError) as error:
-        return job.name, str(error)
+        return job.name, str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     record.write(work.folder)
     return job.name, record
 
@@ -121,9 +121,9 @@ def _analyse(
 ) -> Finished:
     """A verb of its own, so that it runs alike in any thread or worker, and its ``options`` are recorded."""
     with naming_keys(), journal.recording(logged=False) as entries:
-        study, whole = job.study(work.inputs), work.inputs.matrix
-        matrix = reused(_of_samples, whole, whole.samples.get_indexer(study.matrix.samples))
-        result = analysed(replace(study, matrix=matrix), job.options, for_report=job.options.figures)
+        study = job.study(work.inputs)
+        study = replace(study, matrix=of_samples(work.inputs.matrix, study.matrix.samples))
+        result = analysed(study, job.options, for_report=job.options.figures)
         run = result.run
         arguments = {**run.arguments["options"], "stratum": job.stratum, "threads": threads, "memory": memory}
         inputs = {name.removeprefix("options "): path for name, path in run.inputs.items()}
@@ -132,10 +132,6 @@ def _analyse(
     stratum = "" if job.members is None else f"The analysis was restricted to the stratum {job.stratum}. "
     (folder / "methods.txt").write_text(f"{stratum}{result.methods}\n", encoding="utf-8")
     return _finished(work, job, result)
-
-
-def _of_samples(matrix: BlockMatrix, positions: Integers) -> BlockMatrix:
-    return matrix.select_samples(matrix.samples[positions])
 
 
 def _finished(work: Work, job: Job, result: EwasResult) -> Finished:

@@ -15,7 +15,7 @@ from cytowas.deconvolution.panel import Panel
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import counted, listing
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.reuse import reused
+from cytowas.matrix.reuse import of_samples, reused
 from cytowas.methods import Statement
 from cytowas.numerics.least_squares import independent_columns
 from cytowas.options import Method, is_auto
@@ -41,7 +41,7 @@ def correct(study: Study) -> Adjustment:
 def followed_by(correct: Callable[[Study], Adjustment], study: Study, fractions: Adjustment) -> Adjustment:
     """The ``fractions``, and what another correction adds to the model that has them as covariates."""
     design = study.design.adjusted_for(fractions.covariates)
-    then = correct(replace(study, matrix=study.matrix.select_samples(design.samples), design=design))
+    then = correct(replace(study, matrix=of_samples(study.matrix, design.samples), design=design))
     clashes = {name: f"{name} fraction" for name in then.covariates.values}
     values = fractions.covariates.values.rename(columns=clashes).join(then.covariates.values)
     return replace(

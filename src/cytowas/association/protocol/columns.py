@@ -31,9 +31,9 @@ def bonferroni(p: pd.Series) -> pd.Series:
     return pd.Series(np.minimum(p.to_numpy() * p.count(), 1.0), p.index, copy=False)
 
 
-def count_trimmed(given: BlockMatrix, ranges: float, samples: pd.Index) -> tuple[Integers, pd.DataFrame]:
-    """How many values of these samples trimming removes: per CpG, and per sample beside those ``missing``."""
-    kept = given.samples.get_indexer(samples)
+def count_trimmed(given: BlockMatrix, ranges: float, kept: Integers) -> tuple[Integers, pd.DataFrame]:
+    """How many values of the samples at ``kept`` trimming removes: per CpG, and per sample beside those ``missing``."""
+    samples = given.samples[kept]
 
     def count(block: Floats) -> tuple[Integers, Integers]:
         missing = np.isnan(block)[:, kept]

@@ -20,8 +20,8 @@ from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import InputError, counted
 from cytowas.inference.projection import fit_matrix
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.reuse import reused
-from cytowas.matrix.sampling import sample_cpgs
+from cytowas.matrix.reuse import of_samples, reused
+from cytowas.matrix.sampling import held_sample
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.least_squares import directions_outside, orthonormalise
 
@@ -72,7 +72,7 @@ class Factors:
 
 def find_factors(matrix: BlockMatrix, design: Design, wanted: int | None = None) -> Factors:
     """The factors that the design leaves unexplained; by default as many as stand out from noise."""
-    training, independent = reused(_training, matrix, matrix.samples.get_indexer(design.samples)), design
+    training, independent = reused(held_sample, of_samples(matrix, design.samples), MOST_CPGS), design
     as_given, groups, ratio = training, design.grouping, 0.0
     if groups:
         ratio = typical_ratio(training, design, groups)
@@ -92,10 +92,6 @@ def find_factors(matrix: BlockMatrix, design: Design, wanted: int | None = None)
         vectors, exposure = (groups.power(each.T, ratio, 0.5).T for each in (vectors, exposure))
     factors = Factors(design, vectors, exposure, independent.triangle[-1, -1], fit, as_given.select_rows(rows))
     return factors.turned(np.eye(len(factors)))
-
-
-def _training(matrix: BlockMatrix, samples: Integers) -> BlockMatrix:
-    return sample_cpgs(matrix, MOST_CPGS).select_samples(matrix.samples[samples]).held()
 
 
 def _space(training: BlockMatrix, covariates: Floats, count: int | None) -> ResidualSpace:
