@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from cytowas.association.corrections.auto.constants import CLOSE_ODDS, LEVEL, MISFIT, STRONG
+from cytowas.association.corrections.auto.constants import CLOSE_ODDS, LEVEL, MISFIT
 from cytowas.association.corrections.auto.factor_fit import FactorFit
 from cytowas.numerics import Flags, Floats
 
@@ -29,7 +29,7 @@ class Decision(NamedTuple):
 
 def has_own_axis(fit: FactorFit, confounding: Confounding) -> bool:
     """Whether factors that nothing marks as unwanted follow the exposure closely, or fail to act as confounders."""
-    unwanted, strong = confounding(fit.slopes), fit.strength > STRONG
+    unwanted, strong = confounding(fit.slopes), fit.strong
     odds = _unexplained_odds(fit.slopes, unwanted, fit)
     closely = odds.sum() > CLOSE_ODDS or (odds[~strong] > 1 / CLOSE_ODDS).any()
     return bool(closely or _misfits(fit, strong & ~unwanted))
@@ -41,7 +41,7 @@ def without_own_axis(full: FactorFit, confounding: Confounding) -> Decision:
     Its effects are known to line up with factors here, so the rest may explain only a third of it. Their slopes are
     estimated afresh after each step, as the effects then count as outliers and no longer as loadings.
     """
-    strong = full.strength > STRONG
+    strong = full.strong
     kept, own, fit = np.ones(len(strong), bool), np.zeros(len(strong), bool), full
     while kept.any():
         slopes = np.zeros((len(fit.slopes), len(kept)))
@@ -68,19 +68,17 @@ def worth_adjusting(full: FactorFit, confounding: Confounding) -> Decision:
     Adjusting then removes v of real effects, and pays only if the factors add more than 2v to the effects' variance.
     A shift as large as the noise itself is never tolerated.
     """
-    odds, strong = np.square(full.slopes).sum(axis=0), full.strength > STRONG
-    associated = _associated(full.slopes, full)
-    suspect = associated | _jointly_associated(full.slopes, full)
-    added = odds[suspect & ~strong] @ full.peak_strength[suspect & ~strong]
+    odds, strong, associated = np.square(full.slopes).sum(axis=0), full.strong, _associated(full.slopes, full)
+    confounded = full.follow_exposure(np.ones(len(strong), bool)) or full.follow_exposure(~strong)
+    added = odds[~strong] @ full.peak_strength[~strong]
     small_effects = (full.null_variance - 1) * (1 + odds.sum() / len(full.slopes))
-    kept = strong | (suspect & (confounding(full.slopes) | (added > min(2 * small_effects, 1.0))))
-    return Decision(list(np.select([kept, associated], [ADJUSTED, OWN], WEAK)), full.with_only(kept))
+    kept = strong | (associated & confounding(full.slopes)) | (confounded and added > min(2 * small_effects, 1.0))
+    return Decision(list(np.select([kept, associated & confounded], [ADJUSTED, OWN], WEAK)), full.with_only(kept))
 
 
 def _misfits(fit: FactorFit, factors: Flags) -> bool:
     """Whether these factors follow the exposure, but do not account for its effects at their own CpGs."""
-    slopes = fit.slopes[:, factors]
-    if not (factors.any() and (_jointly_associated(slopes, fit) or _associated(slopes, fit).any())):
+    if not (factors.any() and (fit.follow_exposure(factors) or _associated(fit.slopes[:, factors], fit).any())):
         return False
     ratio, error = fit.misfit(factors)
     return ratio > max(MISFIT, 1 - special.ndtri(LEVEL / 2) * error)
@@ -89,10 +87,6 @@ def _misfits(fit: FactorFit, factors: Flags) -> bool:
 def _associated(slopes: Floats, fit: FactorFit) -> Flags:
     """The factors that follow the exposure beyond chance, by a chi-squared test with Bonferroni's correction."""
     return np.square(slopes).sum(axis=0) > fit.by_chance * special.chdtri(len(slopes), LEVEL / slopes.shape[1])
-
-
-def _jointly_associated(slopes: Floats, fit: FactorFit) -> bool:
-    return bool(np.square(slopes).sum() > fit.by_chance * special.chdtri(slopes.size, LEVEL))
 
 
 def _unexplained_odds(slopes: Floats, unwanted: Flags, fit: FactorFit) -> Floats:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from cytowas.association.corrections.auto.constants import LEVEL, OUTLIER
+from cytowas.association.corrections.auto.constants import LEVEL, OUTLIER, STRONG
 from cytowas.association.corrections.auto.slopes import Slopes, estimate_slopes
 from cytowas.inference.moderation import fit_prior, moderate
 from cytowas.numerics import Flags, Floats, Integers
@@ -86,6 +86,21 @@ class FactorFit:
     def by_chance(self) -> float:
         """The variance of a slope if the factor is unrelated to the exposure."""
         return 1 / (self.df.max() + 1)
+
+    @cached_property
+    def strong(self) -> Flags:
+        """The factors that gain a typical CpG more precision than they cost.
+
+        The gain counts against the noise with the weak factors left in it, and the cost includes the slope's error.
+        """
+        candidates = self.with_only(self.strength > STRONG)
+        noise = np.median(candidates.rss / candidates.df * self.df / self.rss)
+        return self.strength / noise > STRONG * (1 + np.diag(self.slope_covariance) / self.by_chance)
+
+    def follow_exposure(self, factors: Flags) -> bool:
+        """Whether these factors together follow the exposure beyond chance and their slopes' error, by an F-test."""
+        squares = (self.slopes**2 / (self.by_chance + np.diag(self.slope_covariance)))[:, factors]
+        return bool(squares.size and special.fdtrc(squares.size, self.df.max(), squares.mean()) < LEVEL)
 
     def misfit(self, factors: Flags) -> tuple[float, float]:
         """The adjusted t's variance where these factors change an effect, over that everywhere; and the ratio's SE.
