@@ -84,3 +84,37 @@ def test_a_randomised_study_gets_no_warning_and_an_aliased_one_says_so(study):
     assert not notes(cytowas.ewas(study.betas, study.samples.assign(plate=plate), "~ case"), "confounded")
     aliased = study.samples.assign(plate=study.samples["case"].map({0: "A", 1: "B"}))
     assert "cannot be told" in notes(cytowas.ewas(study.betas, aliased, "~ case"), "confounded with plate")[0]
+
+
+def test_repeats_in_different_groups_stop_the_run():
+    betas, sheet = replicated(0, 20, 2)
+    sheet = sheet[["case"]].assign(chip=np.random.default_rng(0).permutation(40) // 8)
+    with pytest.raises(cytowas.InputError, match="different groups of chip"):
+        cytowas.ewas(betas, sheet, "~ case", group="chip")
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("subject", lambda sheet: np.where(sheet["case"], np.where(sheet["age"] > 50, "UC", "CD"), "control")),
+        ("donor", lambda sheet: np.where(sheet["case"], sheet.index, "unknown")),
+        ("patient_id", lambda sheet: (np.arange(len(sheet)) % 4 + 1) * sheet["case"]),
+        ("socioeconomic_position", lambda sheet: sheet["case"] + sheet["age"] / 100),
+        ("plate", lambda sheet: np.where(sheet["age"] > 50, "1,001", "1,002")),
+        ("batch", lambda sheet: np.where(sheet["age"] > 70, np.inf, sheet["age"] / 7)),
+    ],
+)
+def test_an_unused_column_with_a_suggestive_name_changes_nothing(name, make, study):
+    plain = cytowas.ewas(study.betas, study.samples, "~ case", correct="latent")
+    result = cytowas.ewas(study.betas, study.samples.assign(**{name: make}), "~ case", correct="latent")
+    pd.testing.assert_frame_equal(result.results, plain.results)
+
+
+def test_samples_on_the_other_groups_plate_are_not_called_mislabelled():
+    rng, case = np.random.default_rng(0), np.arange(120) % 2
+    plate = case ^ (np.arange(120) < 8)
+    betas = pd.DataFrame(rng.normal(0.5, 0.02, (600, 120)) + np.outer(rng.normal(0, 0.03, 600), plate)).add_prefix("S")
+    sheet = pd.DataFrame({"case": case, "plate": np.where(plate, "A", "B")}, betas.columns)
+    assert not notes(cytowas.ewas(betas, sheet, "~ case"), "contradicts")
+    sheet = pd.DataFrame({"case": plate, "sex": np.where(case, "F", "M")}, betas.columns)
+    assert not notes(cytowas.ewas(betas, sheet, "~ case"), "contradicts")

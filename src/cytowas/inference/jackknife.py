@@ -25,8 +25,10 @@ POOLED_CPGS, _SHUFFLES = 20_000, 500
 """Ten million null statistics resolve p-values down to an epigenome-wide threshold."""
 # A shuffle that correlates more than this with the exposure repeats its true effects, and is no null.
 _LIKE_THE_EXPOSURE = 0.75
-# In SDs: the largest ordinary residual, and the t below which no CpG is a hit, so that outliers need no looking for.
-_OUTLIER, _STRONG_T = 2.0, 4.0
+# In SDs: the largest residual that counts as ordinary.
+_OUTLIER = 2.0
+# Opposing outliers are looked for only past this t. Below it the permutation test decides anyway.
+_STRONG_T = 4.0
 _NEGLIGIBLE_FDR = 0.001
 
 
@@ -45,8 +47,8 @@ class JackknifeTest:
     def statistics(self, residuals: Floats, directions: Floats | None = None) -> Floats:
         """|t| for each row and each unit exposure: (rows, directions). By default the exposure is the real one."""
         q = self._direction if directions is None else directions
-        free = 1 - np.vecdot(self._null_basis, self._null_basis)[:, None]
-        weights = q**2 * free / np.maximum(free - q**2, 1e-8) ** 2
+        one_less_leverage = 1 - np.vecdot(self._null_basis, self._null_basis)[:, None]
+        weights = q**2 * one_less_leverage / np.maximum(one_less_leverage - q**2, 1e-8) ** 2
         effects, squares = residuals @ q, residuals**2
         cross, exposure_part = residuals @ (weights * q), (weights * q**2).sum(axis=0)
         jackknife = squares @ weights - effects * (2 * cross - effects * exposure_part)
@@ -97,8 +99,8 @@ class PooledNull(NamedTuple):
 def pool(largest: Floats, observed: Floats, n_shuffles: int) -> PooledNull:
     """The null from its ``largest`` statistics, and the same CpGs' ``observed`` ones.
 
-    It is followed to its last statistic, or to where shuffles give under a thousandth as many CpGs as the real
-    exposure does. Every CpG past that point is a discovery whichever tail is used.
+    The pooled tail is used up to its largest statistic, or to where shuffles give under a thousandth as many CpGs as
+    the real exposure does. Every CpG past that point is a discovery whichever tail is used.
     """
     largest, n_cpgs = np.sort(largest), len(observed)
     per_shuffle = np.arange(len(largest), 0, -1) / max(n_shuffles, 1)

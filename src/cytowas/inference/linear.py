@@ -64,15 +64,15 @@ def fit_linear(
         effects = fits.effects[:, tested]
         # A term that missing values have made inestimable has an effect of exactly 0.
         lost = (fits.last_pivot == 0) | ((effects[:, :-1] == 0).any(axis=1) & (fits.n < len(basis)))
-        unless_lost = np.where(lost, np.nan, 1.0)
+        nan_if_lost = np.where(lost, np.nan, 1.0)
         added = np.zeros(len(lost)) if error is None else np.vecdot(fits.coordinates @ error, fits.coordinates)
-        unscaled_se = to_coefficients[-1, -1] / (fits.last_pivot * unless_lost)
+        unscaled_se = to_coefficients[-1, -1] / (fits.last_pivot * nan_if_lost)
         variance = fits.rss / np.where(fits.df > 0, fits.df, np.nan)
-        coefficients = fits.coordinates[:, tested] @ to_coefficients * unless_lost[:, None]
+        coefficients = fits.coordinates[:, tested] @ to_coefficients * nan_if_lost[:, None]
         return (
             coefficients[:, 0] if design.n_tested == 1 else _fitted_range(coefficients, patterns),
             coefficients,
-            np.vecdot(effects, effects) / design.n_tested * unless_lost,
+            np.vecdot(effects, effects) / design.n_tested * nan_if_lost,
             unscaled_se,
             variance,
             fits.df,

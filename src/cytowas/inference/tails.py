@@ -4,8 +4,9 @@ Two tests withstand outliers, and each is too cautious somewhere. The permutatio
 moderate effects, but a strong effect makes its own residuals bimodal, and its p-value cannot fall below one over the
 number of arrangements. The jackknife test has no such floor, but loses power with a rare or skewed exposure.
 
-A p-value gains the smaller of the two amounts by which those tests exceed it, doubled for having the choice
-(Bonferroni's inequality). For normal residuals the gain is about nothing. Effects and standard errors never change.
+With p the t-test's p-value, the protected one is p + 2 × (min(permutation p, jackknife p) − p), and never under p. The
+2 pays for having the choice (Bonferroni's inequality). For normal residuals the rise is about nothing.
+Effects and standard errors never change.
 """
 
 from collections.abc import Callable
@@ -134,8 +135,8 @@ def _general_excess(small: BlockMatrix, varying: BlockMatrix, design: Design, p:
         statistic, loss = special.chdtri(design.n_tested, np.maximum(p, _SMALLEST)), np.zeros(len(block))
         for (view, _), found in zip(views, comparisons, strict=True):
             rows = seen(block, view)
-            for claimed, earned in (_chi_squares(comparison, rows) for comparison in found):
-                loss = np.maximum(loss, (claimed - earned) * statistic / np.maximum(claimed, statistic))
+            for by_t, protected in (_chi_squares(comparison, rows) for comparison in found):
+                loss = np.maximum(loss, (by_t - protected) * statistic / np.maximum(by_t, statistic))
         return np.where(loss > 0, special.chdtrc(design.n_tested, statistic - loss) - p, 0.0)
 
     return small.stack(excess, p, label="Checking the tails")

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from cytowas.association.study import Study
-from cytowas.association.study_checks.batches import warn_of_confounded_batches
+from cytowas.association.study_checks.batches import batch_means, warn_of_confounded_batches
 from cytowas.association.study_checks.labels import warn_of_contradicted_labels
 from cytowas.association.study_checks.repeats import group_repeats
 from cytowas.association.study_checks.sex import warn_of_wrong_sex
+from cytowas.design.model_matrix import Covariates
 from cytowas.matrix.reuse import reused
 from cytowas.matrix.sampling import held_sample
 
@@ -19,9 +20,14 @@ def checked(study: Study, can_group: bool) -> Study:
 
     A published test, asked for by ``--p-values``, is run as it stands, and the matrix is not read for it.
     """
+    betas = reused(held_sample, study.betas, _CPGS) if study.p_values == "auto" else None
+    study = replace(study, design=group_repeats(study.design, study.sheet, betas, can_group and betas is not None))
     warn_of_confounded_batches(study.design, study.sheet)
-    if study.p_values != "auto":
-        return replace(study, design=group_repeats(study.design, study.sheet, None, False))
-    betas = reused(held_sample, study.betas, _CPGS)
-    warn_of_contradicted_labels(betas, study.design, warn_of_wrong_sex(study, betas))
-    return replace(study, design=group_repeats(study.design, study.sheet, betas, can_group))
+    if betas is not None:
+        # A sample on the other group's plate has that plate's profile, and no wrong label.
+        within_batches = study.design
+        for means in batch_means(study.design, study.sheet):
+            within_batches = within_batches.adjusted_for(Covariates(means))
+        named = warn_of_wrong_sex(study, betas, within_batches)
+        warn_of_contradicted_labels(betas, within_batches, study.design.columns.columns, named)
+    return study

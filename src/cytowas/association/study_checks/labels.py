@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from cytowas import journal
@@ -20,14 +21,16 @@ _FEWEST_CPGS, _FEWEST_SAMPLES = 10, 4
 _CLEAR = 4.0
 
 
-def warn_of_contradicted_labels(betas: BlockMatrix, design: Design, already: Collection[str] = ()) -> set[str]:
-    """For each two-valued column, name the samples that look like the other value, unless ``already`` named.
+def warn_of_contradicted_labels(
+    betas: BlockMatrix, design: Design, names: pd.Index, already: Collection[str] = ()
+) -> set[str]:
+    """For each two-valued column in ``names``, name the samples not ``already`` named that look like the other value.
 
     The CpGs that differ by the column give each sample a score, by which the two groups lie one unit apart. A sample
     is named if, left out of the fit, it lies nearer the other group, and far outside the spread of either.
     """
     values, basis = design.columns.to_numpy(float), design.basis
-    two_valued = [column for column in range(values.shape[1]) if _splits_in_two(values[:, column])]
+    two_valued = [at for at in np.flatnonzero(design.columns.columns.isin(names)) if _splits_in_two(values[:, at])]
     if not two_valued:
         return set()
     fits = fit_matrix(betas, basis)

@@ -6,16 +6,18 @@ import numpy as np
 import pandas as pd
 
 from cytowas.deconvolution.cell_types import members
-from cytowas.io.sheets.tables import typed
+from cytowas.io.text.delimited import MISSING
 from cytowas.numerics import Floats
 
 _NUMBER = r"([ ._-]?(id|no|nr|num|number|name|code|barcode))?"
+# "Position", "run" and the like also name exposures, such as socioeconomic position, so they take no free prefix.
 _BATCH = re.compile(
-    r"(.*[ ._-])?(batch|plate|(bead)?chip|slide|sentrix|array(_type)?|position|run|lab|scanner|scan[ ._-]?date)"
+    r"((.*[ ._-])?(batch|plate|(bead)?chip|slide|sentrix)"
+    r"|((sentrix|chip|slide|array|plate|scan)[ ._-]?)?(array(_type)?|position|run|lab|scanner|scan[ ._-]?date))"
     + _NUMBER,
     re.IGNORECASE,
 )
-_PERSON = re.compile(rf"(person|individual|subject|participant|patient|donor){_NUMBER}|iid|pid", re.IGNORECASE)
+_PERSON = re.compile(rf"(person|individual|subject|participant|patient|donor){_NUMBER}|iid", re.IGNORECASE)
 SEX = re.compile(r"(.*[ ._-])?(sex|gender|male|female)", re.IGNORECASE)
 _CONTROL_COMPONENT = re.compile(r"control_pc\d+")
 _CHIP_AND_POSITION = r"(?<!\d)(?P<chip>\d{10,12})_(?P<position>R\d\dC\d\d|[A-L]$)"
@@ -71,9 +73,8 @@ def coded(variable: pd.Series) -> pd.DataFrame:
 
 def _labels(cells: pd.Series) -> pd.Series:
     """Text, unless the column has fractional numbers: those are a measurement."""
-    column = typed(cells)
-    if pd.api.types.is_float_dtype(column):
-        return (
-            column if (column.dropna() % 1 != 0).any() else column.map("{:.0f}".format, na_action="ignore").astype(str)
-        )
-    return column.astype(str).str.strip().str.casefold().replace("", np.nan)
+    text = cells.astype(str).str.strip().str.casefold()
+    text = text.mask(text.isin([code.casefold() for code in MISSING]))
+    numbers = pd.to_numeric(text, errors="coerce").replace([np.inf, -np.inf], np.nan)
+    measured = numbers.count() > text.count() / 2 and (numbers.dropna() % 1 != 0).any()
+    return numbers.astype(float) if measured else text

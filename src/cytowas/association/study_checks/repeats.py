@@ -13,24 +13,31 @@ from cytowas.errors import InputError, counted, listing
 from cytowas.inference.projection import fit_matrix
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.executor import map_in_order
-from cytowas.numerics import Integers
+from cytowas.numerics import Floats, Integers
+from cytowas.numerics.grouped import Groups
 from cytowas.numerics.least_squares import filled_residuals
 
 # The most variable CpGs mostly follow genotypes. With fewer than the least, chance correlations near the limit.
 _FEWEST_CPGS, _MOST_CPGS = 100, 1000
 # Parents, children and siblings share half of their genotypes, so their correlation stays under this.
 _SAME_PERSON = 0.6
-# A pattern that this many samples share is a factor, such as a cell type or chip, and not a person.
-_SAMPLES_PER_FACTOR, _MOST_FACTORS = 5, 50
+# A pattern that this many samples share is a factor, such as a cell type or chip, and not a person. A study too
+# small to scale down three such patterns has samples that are alike by chance.
+_SAMPLES_PER_FACTOR, _FEWEST_FACTORS, _MOST_FACTORS = 5, 3, 50
+# A label held by a larger share of the samples names a kind of people, or stands for an unknown one.
+_LARGEST_PERSON = 0.25
 
 
 def group_repeats(design: Design, sheet: pd.DataFrame, betas: BlockMatrix | None, can_group: bool) -> Design:
     """The design with a random intercept for each person, if the sheet or the ``betas`` show repeats."""
-    if design.groups is not None:
-        return design
-    by_source = {f"column {name}": _sharing(labels) for name, labels in people(sheet.reindex(design.samples)).items()}
-    if betas is not None:
-        by_source["their methylation"] = _alike(betas, design)
+    residuals = None if betas is None else _standard_residuals(betas, design)
+    by_source = {
+        f"column {name}": _sharing(labels, residuals) for name, labels in people(sheet.reindex(design.samples)).items()
+    }
+    if residuals is not None:
+        by_source["their methylation"] = _alike(residuals, design.residual_df)
+    if groups := design.grouping:
+        by_source = {source: pairs[np.not_equal(*groups.codes[pairs.T])] for source, pairs in by_source.items()}
     by_source = {source: pairs for source, pairs in by_source.items() if len(pairs)}
     if not by_source:
         return design
@@ -47,50 +54,69 @@ def group_repeats(design: Design, sheet: pd.DataFrame, betas: BlockMatrix | None
         return design
     sets = [" = ".join(sorted(names)) for names in person.groupby(person).groups.values() if len(names) > 1]
     journal.count("samples_repeating_a_person", len(samples) - person.nunique())
-    # With q the unit exposure, a correlation of at most 1 changes an effect's variance by at most Σ |qᵢ qⱼ|, i ≠ j.
-    sizes = np.linalg.norm(design.basis[:, -design.n_tested :], axis=1) / np.sqrt(design.n_tested)
-    design_effect = np.square(np.bincount(codes, sizes)).sum() - 1
-    if design_effect < NEGLIGIBLE:
-        remedy = f"They change standard errors by under {design_effect / 2 + 0.005:.0%}, and are analysed as they are."
-    elif can_group:
-        remedy = "Each set is a group, with a random intercept. To group the samples otherwise, give --group."
-    else:
-        remedy = "This test takes them for independent, which gives false hits. Keep one of each, or use --group."
-    journal.warn(
+    found = (
         f"By {' and '.join(by_source)}, {counted(len(sets), 'set')} of samples come from one person or the same DNA "
-        f"(or from identical twins): {listing(sets)}. {remedy}"
+        f"(or from identical twins): {listing(sets)}."
     )
-    return grouped if can_group and design_effect >= NEGLIGIBLE else design
+    # With q the unit exposure, a correlation of 1 adds Σ qᵢ qⱼ, over pairs i ≠ j of repeats, to an effect's variance.
+    exposure = design.basis[:, -design.n_tested :].T
+    added, at_most = (np.square(Groups(codes).sums(q)).sum() / len(q) - 1 for q in (exposure, np.abs(exposure)))
+    if at_most < NEGLIGIBLE:
+        journal.warn(f"{found} They change standard errors by under {at_most / 2 + 0.005:.0%}, and stay as they are.")
+    elif design.groups is None and can_group:
+        journal.warn(f"{found} Each set is a group, with a random intercept. To group them otherwise, give --group.")
+        return grouped
+    elif added < NEGLIGIBLE:
+        journal.warn(f"{found} This test takes them for independent, which loses the power of pairing them.")
+    elif design.groups is not None and can_group:
+        raise InputError(
+            f"{found} They lie in different groups of {design.groups.name}, and would give false hits. Keep one of "
+            f"each, or give --group a column that names the person and put {design.groups.name} in the model."
+        )
+    else:
+        journal.warn(f"{found} This test takes them for independent, which gives false hits. Keep one, or use --group.")
+    return design
 
 
-def _sharing(labels: pd.Series) -> Integers:
-    """Pairs (pairs, 2) of positions with one label. A few labels for many samples name kinds of people, not people."""
-    positions = pd.Series(np.arange(len(labels))).groupby(labels.to_numpy()).transform("min").dropna().astype(int)
-    pairs = np.column_stack([positions.index, positions])
-    return pairs[(pairs[:, 0] != pairs[:, 1]) & (labels.nunique() > 2)]
+def _sharing(labels: pd.Series, residuals: Floats | None) -> Integers:
+    """Pairs (pairs, 2) of positions with one label, unless the ``residuals`` show that they have nothing in common."""
+    labels = labels.where(labels.map(labels.value_counts()) <= max(_LARGEST_PERSON * len(labels), 2))
+    first = pd.Series(np.arange(len(labels))).groupby(labels.to_numpy()).transform("min").dropna().astype(int)
+    pairs = np.column_stack([first.index, first])[first.index != first]
+    if residuals is None or not len(pairs):
+        return pairs
+    left, right = _unit_columns(residuals).T[pairs.T]
+    return pairs if np.vecdot(left, right).mean() > NEGLIGIBLE else pairs[:0]
 
 
-def _alike(betas: BlockMatrix, design: Design) -> Integers:
-    """Pairs (pairs, 2) of samples whose residuals correlate, once the patterns that many share are scaled down."""
+def _standard_residuals(betas: BlockMatrix, design: Design) -> Floats | None:
+    """Of the most variable CpGs, each at unit length; ``None`` if the study is too small to show who is alike."""
     fits = fit_matrix(betas, design.basis)
     rss = np.where(2 * fits.n > len(design.samples), fits.rss, 0.0)
     count = min(int((rss > 0).sum()) // 2, _MOST_CPGS)
-    if count < _FEWEST_CPGS or design.residual_df < _SAMPLES_PER_FACTOR:
-        return np.empty((0, 2), int)
+    if count < _FEWEST_CPGS or design.residual_df < _SAMPLES_PER_FACTOR * _FEWEST_FACTORS:
+        return None
     rows = np.sort(np.argpartition(-rss, count)[:count])
-    residuals = filled_residuals(betas.read(rows), design.basis) / np.sqrt(rss[rows])[:, None]
+    return filled_residuals(betas.read(rows), design.basis) / np.sqrt(rss[rows])[:, None]
 
-    wide = residuals.shape[1] > count
+
+def _alike(residuals: Floats, df: int) -> Integers:
+    """Pairs (pairs, 2) of samples whose residuals correlate, once the patterns that many share are scaled down."""
+    wide = residuals.shape[1] > len(residuals)
     variances, vectors = np.linalg.eigh(residuals @ residuals.T if wide else residuals.T @ residuals)
-    n_factors = min(design.residual_df // _SAMPLES_PER_FACTOR, count // _SAMPLES_PER_FACTOR, _MOST_FACTORS)
+    n_factors = min(min(df, len(residuals)) // _SAMPLES_PER_FACTOR, _MOST_FACTORS)
     vectors, excess = vectors[:, -n_factors:], 1 - np.sqrt(np.abs(variances[-n_factors - 1]) / variances[-n_factors:])
-    residuals -= (vectors * excess) @ (vectors.T @ residuals) if wide else (residuals @ vectors) @ (vectors * excess).T
-    # A sample that the model fits exactly has no residuals to compare.
-    lengths = np.linalg.norm(residuals, axis=0)
-    unit = (residuals / np.maximum(lengths, 1e-3 * lengths.max())).astype(np.float32)
+    shared = (vectors * excess) @ (vectors.T @ residuals) if wide else (residuals @ vectors) @ (vectors * excess).T
+    unit = _unit_columns(residuals - shared).astype(np.float32)
 
     def among_earlier(start: int) -> Integers:
         later, earlier = np.nonzero(unit[:, start : start + 1024].T @ unit[:, : start + 1024] > _SAME_PERSON)
         return np.column_stack([later + start, earlier])[earlier < later + start]
 
     return np.concatenate(list(map_in_order(among_earlier, range(0, unit.shape[1], 1024))))
+
+
+def _unit_columns(residuals: Floats) -> Floats:
+    """A sample that the model fits exactly has no residuals to compare, and stays near zero."""
+    lengths = np.linalg.norm(residuals, axis=0)
+    return residuals / np.maximum(lengths, 1e-3 * lengths.max())

@@ -12,7 +12,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.association.study import Study
 from cytowas.association.study_checks.labels import warn_of_contradicted_labels
-from cytowas.design.formula import build_design
+from cytowas.design.model_matrix import Covariates, Design
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.annotation.cpg_list import among
 from cytowas.io.annotation.positions import rows_for
@@ -26,7 +26,7 @@ _MAN_BELOW, _WOMAN_ABOVE = 0.55, 0.75
 """Of the CpGs on X under 0.6, the share over 0.2: about 0.3 in men and 0.9 in women. Dim arrays fall between."""
 
 
-def warn_of_wrong_sex(study: Study, betas: BlockMatrix) -> set[str]:
+def warn_of_wrong_sex(study: Study, betas: BlockMatrix, design: Design) -> set[str]:
     """Name, and give, the samples whose methylation is the other sex's. ``betas`` are a sample of the study's CpGs."""
     if (column := sex_column(study.sheet)) is None:
         return set()
@@ -39,12 +39,12 @@ def warn_of_wrong_sex(study: Study, betas: BlockMatrix) -> set[str]:
                 f"{listing(betas.samples[wrong], 20)}. Check for a mix-up, and correct the sex or leave the sample out."
             )
         return set(betas.samples[wrong])
-    # The model's own columns are checked by their labels anyway.
-    if column not in study.design.formula:
-        with suppress(InputError):
-            with journal.recording(logged=False):
-                design = build_design("~ sex", cells.to_frame("sex"), None)
-            return warn_of_contradicted_labels(betas.select_samples(design.samples), design)
+    # If the model has sex already, adding it is refused, and it is checked with the model's own columns.
+    with suppress(InputError):
+        coded = as_sexes(cells).map({"F": 0.0, "M": 1.0}).astype(float).to_frame(column)
+        with_sex = design.adjusted_for(Covariates(coded))
+        added = with_sex.columns.columns.difference(design.columns.columns)
+        return warn_of_contradicted_labels(betas.select_samples(with_sex.samples), with_sex, added)
     return set()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas.association.corrections.auto.batch_means import MUNDLAK, batch_covariates
+from cytowas.association.corrections.auto.constants import NEGLIGIBLE
 from cytowas.association.corrections.auto.decision import (
     ADJUSTED,
     OWN,
@@ -37,18 +38,20 @@ def correct(study: Study, fractions: pd.DataFrame | None = None) -> Adjustment:
     factors = find_factors(study.outcome, design, study.factors)
     covariates, table = choose_factors(study, factors, fractions)
 
-    summary, methods = _summary(table, design), _methods(table, factors, study.factors is not None)
+    summary, methods = (
+        _summary(table, design, study.factors is not None),
+        _methods(table, factors, study.factors is not None),
+    )
     if added.shape[1]:
         summary = f"Adjusted for {listing(added.columns)}. {summary}"
         methods.insert(0, Statement(f"Confounding by batch was adjusted for by {listing(added.columns)}", (MUNDLAK,)))
-    if left_out.shape[1] or (table["role"] != ADJUSTED).any():
-        summary += f" p_strict adjusts for {listing([*left_out.columns, 'every factor'])}."
+    null_variance = 1.0 if factors.fit is None else factors.fit.null_variance
+    if more := [*left_out.columns, *["every factor"] * int((table["role"] != ADJUSTED).any())]:
+        summary += f" p_strict also adjusts for {listing(more)}."
+    if null_variance > 1 + NEGLIGIBLE:
+        summary += f" p_strict is corrected for λ = {null_variance:.2f} among the tests that are not hits."
     every = factors.covariates
-    strict = Strict(
-        Covariates(left_out.join(every.values), every.slope_covariance),
-        1.0 if factors.fit is None else factors.fit.null_variance,
-        table,
-    )
+    strict = Strict(Covariates(left_out.join(every.values), every.slope_covariance), null_variance, table)
     covariates = Covariates(added.join(covariates.values), covariates.slope_covariance)
     return Adjustment(covariates, summary, tuple(methods), strict=strict)
 
@@ -79,9 +82,9 @@ def choose_factors(study: Study, factors: Factors, fractions: pd.DataFrame | Non
     return factors.as_covariates(table["role"].eq(ADJUSTED).to_numpy(), decision.fit), table.rename_axis("factor")
 
 
-def _summary(table: pd.DataFrame, design: Design) -> str:
+def _summary(table: pd.DataFrame, design: Design, requested: bool) -> str:
     if table.empty:
-        return "No latent factor was found."
+        return "No latent factor was used." if requested else "No latent factor stood out from noise."
     counts = table["role"].value_counts()
     if (adjusted := counts.get(ADJUSTED, 0)) == len(table):
         return f"Adjusted for {counted(adjusted, 'latent factor')}."

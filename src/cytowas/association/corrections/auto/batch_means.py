@@ -12,8 +12,7 @@ import pandas as pd
 
 from cytowas.association.corrections.auto.constants import MOST_CPGS, NEGLIGIBLE
 from cytowas.association.study import Study
-from cytowas.association.study_checks.batches import confounded_batches
-from cytowas.association.study_checks.recorded import as_columns
+from cytowas.association.study_checks.batches import batch_means
 from cytowas.design.model_matrix import Covariates, Design
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.sampling import sample_cpgs
@@ -28,20 +27,10 @@ MUNDLAK = Citation(
 
 def batch_covariates(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Covariates for the confounded batches that show in the methylation, and for those that do not."""
-    design, every = study.design, study.design
+    design = study.design
     added, left_out = pd.DataFrame(index=design.samples), pd.DataFrame(index=design.samples)
-    for batch in confounded_batches(design, study.sheet):
-        within = directions_outside(as_columns(batch.labels.to_frame()), every.null_basis)[0]
-        # Only those combinations of the tested columns that also vary within batches can be adjusted.
-        turn, correlations, _ = np.linalg.svd(within.T @ every.basis[:, -every.n_tested :], full_matrices=False)
-        means = within @ turn[:, (correlations > 1e-6) & (correlations < 1 - 1e-6)]
-        if not 0 < means.shape[1] < every.residual_df - 1:
-            continue
-        names = [f"{batch.labels.name} means of {design.tested}{f' {i + 1}' * (i > 0)}" for i in range(means.shape[1])]
-        signs = np.where(design.exposure @ means < 0, -1.0, 1.0)
-        columns = pd.DataFrame(means * signs / means.std(axis=0, ddof=1), design.samples, names)
-        every = every.adjusted_for(Covariates(columns))
-        if _added_variance(sample_cpgs(study.outcome, MOST_CPGS), design, means) > NEGLIGIBLE:
+    for columns in batch_means(study.design, study.sheet):
+        if _added_variance(sample_cpgs(study.outcome, MOST_CPGS), design, columns.to_numpy()) > NEGLIGIBLE:
             design, added = design.adjusted_for(Covariates(columns)), added.join(columns)
         else:
             left_out = left_out.join(columns)

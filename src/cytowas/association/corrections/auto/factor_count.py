@@ -11,12 +11,13 @@ _BULK = (0.1, 0.8)
 _FEWEST_EIGENVALUES = 5
 # In units of the Tracy–Widom scale; noise passes this about once in a hundred times.
 _MARGIN = 2.0
-# A component gains a few percent from being taken out of the CpGs' noise, and from filling their missing values.
+# Each CpG's noise is estimated, and its missing values filled, with the components in the model. That inflates the
+# eigenvalue of a component of pure noise by a few percent, so the edge is at least this far above the theoretical one.
 _SELF_REINFORCEMENT = 1.1
 
 
 class Spikes(NamedTuple):
-    """The number of factors, and how many rows count as one independent row."""
+    """The number of factors, and the ``redundancy``: the rows over the effective number of independent rows."""
 
     n_factors: int
     redundancy: float
@@ -50,7 +51,7 @@ def count_spikes(eigenvalues: Floats, n_rows: int, most: int) -> Spikes:
 def edge(fitted: float, independent: float, size: int) -> float:
     """What the largest of ``size`` noise eigenvalues with mean 1 rarely passes.
 
-    The ratio of columns to rows is given as ``fitted`` to the spectrum, and as it is for ``independent`` rows.
+    The aspect ratio, columns over rows, is given as ``fitted`` to the spectrum, and as it is for ``independent`` rows.
     """
     roots = np.sqrt([fitted, independent])
     edges = (1 + roots) ** 2 * (1 + _MARGIN * roots / ((1 + roots) * size) ** (2 / 3))
