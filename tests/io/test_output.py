@@ -48,9 +48,11 @@ def test_csv_of_any_columns_reads_back(data, delimiter):
         patch.setattr("cytowas.io.output._CELLS_PER_PIECE", 12)
         write_csv(frame, stream := io.BytesIO(), delimiter=delimiter)
     types = {"text": str, "group": str} | dict.fromkeys(floats, float)
-    read = pd.read_csv(io.BytesIO(stream.getvalue()), sep=delimiter, dtype=types)
+    # Python parses the numbers, since some versions of pandas lose their last digits.
+    read = pd.read_csv(io.BytesIO(stream.getvalue()), sep=delimiter, dtype=dict.fromkeys(types, str))
+    read = read.assign(**{name: [float(cell) for cell in read[name]] for name in floats})
     read = read.assign(text=unguarded(read["text"]), group=unguarded(read["group"]))
-    pd.testing.assert_frame_equal(read, frame.astype(types), rtol=1e-15, atol=0)
+    pd.testing.assert_frame_equal(read, frame.astype(types), check_exact=True)
 
 
 def test_a_rerun_replaces_its_own_files_and_no_others(tmp_path):
