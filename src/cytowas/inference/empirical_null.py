@@ -44,11 +44,12 @@ def null_of_scores(z: Floats) -> EmpiricalNull:
     shares, means, sds = np.array([0.9, 0.04, 0.04, 0.01, 0.01]), mean + sd * _STARTS, sd * np.array([1, 1, 1, 3, 3])
     sides = np.sign(_STARTS)
     for _ in range(300):
-        membership = shares / sds * np.exp(-(((points[:, None] - means) / sds) ** 2) / 2) + 1e-300
-        membership *= (tally / membership.sum(axis=1))[:, None]
-        shares = membership.sum(axis=0)
-        means = points @ membership / shares
-        sds = np.sqrt(((points[:, None] - means) ** 2 * membership).sum(axis=0) / shares) + 1e-9
+        # Components × points: NumPy is slow along a short last axis.
+        membership = (shares / sds)[:, None] * np.exp(-(((points - means[:, None]) / sds[:, None]) ** 2) / 2) + 1e-300
+        membership *= tally / membership.sum(axis=0)
+        shares = membership.sum(axis=1)
+        means = membership @ points / shares
+        sds = np.sqrt(np.vecdot((points - means[:, None]) ** 2, membership) / shares) + 1e-9
         # An association lies clear of the null, and is at least as noisy.
         means, sds = (
             means[0] + sides * np.maximum(sides * (means - means[0]), _NEAREST * sds[0]),

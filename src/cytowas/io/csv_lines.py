@@ -14,6 +14,7 @@ FORMULA = r"^([=+\-@\t\r])"
 # A negative number, or a meta-analysis's directions of effect.
 _HARMLESS = r"^(-[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?|[-+][-+?0]+)$"
 _NEEDS_QUOTES = r'[",\t\r\n]'
+_PLAIN_BYTES = bytes(set(range(256)).difference(b'=+-@",\t\r\n'))
 
 
 def csv_lines(frame: pd.DataFrame, delimiter: str) -> pa.Buffer:
@@ -56,13 +57,20 @@ def cells_of(column: pd.Series) -> pa.Array:
     is_numeric = pd.api.types.is_numeric_dtype(column)
     cells = pa.array(column if is_numeric else column.astype(str), from_pandas=True).cast(pa.string())
     cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    # Most text needs neither an apostrophe nor quotes, which one search shows.
-    if is_numeric or not pc.any(pc.match_substring_regex(cells, f"{FORMULA}|{_NEEDS_QUOTES}")).as_py():
+    # Most text has no character that could call for an apostrophe or quotes.
+    if is_numeric or not letters_of(cells)[1].translate(None, _PLAIN_BYTES):
         return cells
     if not pc.all(harmless := pc.match_substring_regex(cells, _HARMLESS)).as_py():
         cells = pc.if_else(harmless, cells, pc.replace_substring_regex(cells, FORMULA, r"'\1"))
     quoted = _joined(['"', pc.replace_substring(cells, '"', '""'), '"'], "")
     return pc.if_else(pc.match_substring_regex(cells, _NEEDS_QUOTES), quoted, cells)
+
+
+def letters_of(cells: pa.Array) -> tuple[np.ndarray, bytes]:
+    """Where each cell starts and the last one ends, and the cells' text end to end."""
+    _, offsets, letters = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1]
+    return bounds - bounds[0], letters[bounds[0] : bounds[-1]].to_pybytes()
 
 
 def _joined(parts: list[pa.Array | str], between: str) -> pa.Array:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from cytowas.io.csv_lines import cells_of
+from cytowas.io.csv_lines import cells_of, letters_of
 from cytowas.numerics import Floats, Integers
 from cytowas.numerics.cholesky import kernel
 
@@ -30,10 +30,9 @@ def rounded_lines(frame: pd.DataFrame, delimiter: str) -> memoryview:
     numbers = np.ascontiguousarray(frame.iloc[:, is_number].to_numpy(float))
     text, starts = [b""], np.zeros((int((~is_number).sum()), len(frame) + 1), np.int64)
     for bounds, (_, column) in zip(starts, frame.iloc[:, ~is_number].items(), strict=True):
-        cells = cells_of(column).fill_null("")
-        _, offsets, letters = cells.buffers()
-        bounds[:] = np.frombuffer(offsets, np.int32)[cells.offset :][: len(bounds)] + sum(map(len, text))
-        text.append(letters.to_pybytes())
+        offsets, letters = letters_of(cells_of(column).fill_null(""))
+        bounds[:] = offsets + sum(map(len, text))
+        text.append(letters)
     joined = np.frombuffer(b"".join(text), np.uint8)
     lines = np.empty(len(joined) + _WIDEST * frame.size, np.uint8)
     return lines[: _write_lines(is_number, numbers, joined, starts, ord(delimiter), lines)].data

@@ -13,6 +13,7 @@ from cytowas.errors import counted
 from cytowas.io.annotation.cpg_ids import ARRAY_ID, base_names, look_like_cpgs
 from cytowas.io.annotation.positions import rows_for
 from cytowas.matrix.blocks import BlockMatrix
+from cytowas.matrix.reuse import reused
 from cytowas.numerics import Flags, Floats
 from cytowas.preprocessing.marks.clusters import in_genotype_clusters
 
@@ -53,7 +54,7 @@ def mark_probes(
     rows = np.flatnonzero(is_hit & on_autosome)
     if len(rows := np.sort(rows[np.argsort(results["p"].to_numpy()[rows], kind="stable")[:_MOST_HITS]])):
         clustered[rows] = betas.select_rows(rows).stack(lambda block: in_genotype_clusters(block, variables))
-    marks = np.array([cross_reactive(cpgs), flagged_by_illumina(cpgs, annotation), clustered])
+    marks = np.array([reused(cross_reactive, betas.cpgs), flagged_by_illumina(cpgs, annotation), clustered])
     among_hits = marks[:, is_hit]
     journal.count("hits_with_probe_flags", n_marked := among_hits.any(axis=0).sum())
     if n_marked:
