@@ -28,7 +28,7 @@ def random_exposure(kind, n, rng):
 
 
 def score(results, affected):
-    """The false share of the discoveries at FDR 0.05, and the power."""
+    """The false discovery proportion at FDR 0.05, and the power."""
     hits, affected = results["fdr"].to_numpy() < 0.05, np.asarray(affected)
     return (hits & ~affected).sum() / max(hits.sum(), 1), (hits & affected).sum() / max(affected.sum(), 1)
 

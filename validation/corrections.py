@@ -1,7 +1,7 @@
 """Hold the check in ``compare``, and EWASher's λ, against simulated studies whose truth is known.
 
-The check sees each study as a user would. Its verdicts are set beside the false share that each
-correction really has on that same study. Exits with an error if they disagree.
+The check sees each study as a user would. Its verdicts are set beside the false discovery proportion that
+each correction really has on that same study. Exits with an error if they disagree.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def problems(means):
     for (scenario, name), row in means.iterrows():
         if row["true_false_share"] > 2 * TOLERATED and row["flagged"] < 0.75:
             yield f"{name} loses control under {scenario}, but is flagged in {row['flagged']:.0%} of studies"
-        # With almost no hits a round's false share is 0 or 1, and the verdict is rightly unclear.
+        # With almost no hits a round's false discovery proportion is 0 or 1, and the verdict is rightly unclear.
         if row["true_false_share"] < 0.75 * TOLERATED and row["passed"] < 0.75 and row["true_sensitivity"] > 0.1:
             yield f"{name} keeps control under {scenario}, but is passed in {row['passed']:.0%} of studies"
         if name == "ewasher" and abs(row["lambda"] - 1) > 0.1:
