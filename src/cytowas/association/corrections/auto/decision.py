@@ -31,7 +31,9 @@ def has_own_axis(fit: FactorFit, confounding: Confounding) -> bool:
     """Whether factors that nothing marks as unwanted follow the exposure closely, or fail to act as confounders."""
     unwanted, strong = confounding(fit.slopes), fit.strong
     odds = _unexplained_odds(fit.slopes, unwanted, fit)
-    closely = odds.sum() > CLOSE_ODDS or (odds[~strong] > 1 / CLOSE_ODDS).any()
+    # A weak factor's slope is poorly determined, so the lower end of its confidence interval must pass.
+    least = np.sqrt(np.maximum(odds, 0.0)) + special.ndtri(LEVEL / 2) * np.sqrt(np.diag(fit.slope_covariance))
+    closely = odds.sum() > CLOSE_ODDS or (least[~strong] > CLOSE_ODDS**-0.5).any()
     return bool(closely or _misfits(fit, strong & ~unwanted))
 
 

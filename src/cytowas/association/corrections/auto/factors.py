@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
-from cytowas.association.corrections.auto.constants import MOST_CPGS
+from cytowas.association.corrections.auto.constants import MOST, MOST_CPGS
 from cytowas.association.corrections.auto.decorrelation import decorrelated, typical_ratio
 from cytowas.association.corrections.auto.factor_count import edge
 from cytowas.association.corrections.auto.factor_fit import FactorFit
@@ -116,9 +116,11 @@ def _beside_the_exposure(
 
     variances, axes = (each[..., ::-1] for each in np.linalg.eigh(fit.scaled_loadings.T @ fit.scaled_loadings))
     if count is None:
-        # A component that was the exposure alone leaves only noise.
-        ratio = min(design.residual_df / len(rows), 1.0)
-        n_factors = int((variances / len(rows) > edge(ratio, ratio, design.residual_df)).sum())
+        # A component that was mostly the exposure's effects may leave only noise, and must pass the edge again.
+        overlaps = np.linalg.svd(known[:, -n_tested:].T @ space.vectors, compute_uv=False) ** 2
+        ratio = design.residual_df / len(rows)
+        noise = edge(min(space.redundancy * ratio, 1.0), min(ratio, 1.0), design.residual_df)
+        n_factors = max(int((variances / len(rows) > noise).sum()), len(variances) - int((overlaps > MOST).sum()))
     else:
         n_factors = count - n_tested
     # The slopes are robust fits to one tested column at a time. Principal axes do not depend on the baseline level.
