@@ -13,6 +13,9 @@ from cytowas.cli import ewas, shared
 from cytowas.cli.terminal import say
 
 _FLAGS = {
+    "test": Annotated[
+        list[str] | None, typer.Option(metavar="TERM", help="One coefficient or contrast; by default the first term.")
+    ],
     "correct": Annotated[
         str,
         typer.Option(
@@ -32,7 +35,7 @@ _FLAGS = {
 def compare(
     context: typer.Context,
     betas: shared.Betas,
-    model: ewas.Model,
+    model: Annotated[str, typer.Option(metavar="FORMULA", help='The model, as in "~ case + age".')],
     output: shared.Output,
     report: shared.Report = True,
     **_: object,
