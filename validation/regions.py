@@ -180,7 +180,8 @@ def unseen():
     positions = positions[positions["chr"] == "chr18"]
     rows = random_exposures("Fat and brainstem chr18", betas.loc[positions.index], sheet, positions, "~ x + tissue")
     betas, sheet = read("sorted/brain/betas.csv.gz"), read("sorted/brain/samples.csv").query("cell_type == 'NeuN_pos'")
-    positions = read("arrays/manifests/hm450_probes.csv.gz")[["chr", "pos"]].reindex(betas.index).rename_axis("cpg")
+    manifest = pd.read_csv(validation_data() / "arrays/manifests/hm450_probes.csv.gz", index_col=0, low_memory=False)
+    positions = manifest[["chr", "pos"]].reindex(betas.index).rename_axis("cpg")
     rows += random_exposures("Sorted neurons", betas[sheet.index], sheet, positions, "~ x + sex")
     betas, sheet, positions = chromosome("sex-chrX")
     sheet = sheet.rename(columns={"gender": "sex"})
