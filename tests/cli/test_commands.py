@@ -75,7 +75,7 @@ def test_report_is_self_contained_and_keeps_users_text_as_text(study):
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
     addresses = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(addresses) == 5
+    assert len(addresses) == 8
     assert all(
         b"<script" not in base64.b64decode(address.removeprefix("data:image/svg+xml;base64,")) for address in addresses
     )

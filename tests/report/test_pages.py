@@ -41,4 +41,4 @@ def test_cells_have_three_digits_and_a_dash_for_anything_missing():
 def test_a_contrast_of_levels_has_no_unit(study, model, test, unit):
     samples = study.samples.assign(arm=list("abc" * 20))
     page = cytowas.ewas(study.betas.iloc[:50], samples, model, test=test, correct="none").to_html()
-    assert f"Effects are the change {unit}." in page
+    assert f"Effects are the change in methylation {unit}." in page

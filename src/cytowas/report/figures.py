@@ -27,5 +27,4 @@ def save_figures(page: Page, folder: Path) -> None:
             with drawn((panel,), size, _PRINT) as figure:
                 titled(figure.axes[0], page.title)
                 figure.savefig(folder / f"{name}.pdf", dpi=_DPI, metadata={"CreationDate": None})
-                figure.set_layout_engine("none")
                 figure.savefig(folder / f"{name}.png", dpi=_DPI, pil_kwargs={"compress_level": 1})

@@ -70,7 +70,9 @@ def spread(wanted: Floats, sizes: Floats) -> Floats:
 def _name(
     ax: Axes, name: str, point: tuple[float, float], at: tuple[float, float], edge: tuple[float, float], **text: str
 ) -> None:
-    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 0, "shrinkB": 0, "relpos": edge}
+    line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.4, "shrinkA": 2, "shrinkB": 0, "relpos": edge}
+    # Unless told not to, Matplotlib searches for where the line leaves the text's box, which is slow.
+    line |= {"patchA": None}
     size = _SMALL * rcParams["font.size"]
     note = ax.annotate(name, point, at, textcoords="axes fraction", arrowprops=line, fontsize=size, zorder=1.5)
     note.set(in_layout=False, **text)

@@ -10,12 +10,15 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib import style
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from cytowas.numerics import Floats, Integers
+from cytowas.report.layout import Row
 
 BLUE, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#9AA0A6", "#202124"
 SKY, PALE, GREEN = "#56B4E9", "#C8CCD0", "#009E73"
@@ -64,7 +67,9 @@ def axes(ax: Axes | None, inches: tuple[float, float] | None = None) -> Axes:
 
 def strength(p: ArrayLike) -> Floats:
     """Where p-values lie on an axis of −log₁₀ p, which has no room for 0."""
-    return -np.log10(np.maximum(np.asarray(p, float), 1e-300))
+    # NumPy asks a Series for attributes that pandas looks for in the index, after hashing every CpG's name.
+    values = p.to_numpy(float) if isinstance(p, pd.Series) else np.asarray(p, float)
+    return -np.log10(np.maximum(values, 1e-300))
 
 
 def points(
@@ -86,6 +91,19 @@ def _visible(x: Floats, y: Floats, cells: int) -> Integers:
     return grid[grid >= 0]
 
 
+def outlines(ax: Axes, x: ArrayLike, y: ArrayLike, colour: Any, width: float, **look: Any) -> PolyCollection:
+    """Draw a line or polygon through each row of ``x`` and ``y``. As one object they cost as little as one line."""
+    look = {"facecolor": "none", "zorder": 3, "joinstyle": "miter", **look}
+    shapes = PolyCollection(list(np.dstack(np.broadcast_arrays(x, y))), edgecolor=colour, linewidth=width, **look)
+    ax.add_collection(shapes)
+    return shapes
+
+
+def box_corners(centres: Floats, width: float, low: ArrayLike, high: ArrayLike) -> tuple[Floats, Floats]:
+    """The x and y of each box's corners (boxes × 4), the lower two first."""
+    return centres[:, None] + width / 2 * np.array([-1, 1, 1, -1]), np.column_stack([low, low, high, high])
+
+
 @contextmanager
 def drawn(
     panels: tuple[Callable[[Axes], object], ...], size: tuple[float, float], settings: dict[Any, Any] | None = None
@@ -95,7 +113,7 @@ def drawn(
     with style.context(["default", _STYLE, settings or {}]), warnings.catch_warnings():
         # A browser draws a page's text itself, so it does not matter which characters Matplotlib's font has.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = Figure(size, layout="constrained")
+        figure = Row(size)
         for draw, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
             draw(ax)
         yield figure

@@ -29,7 +29,7 @@ def epigenome_wide(n_tested: int) -> float:
 
 def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
     """Draw an annotated table (``chr``, ``pos``, ``p``, ``fdr``), naming the strongest hits by gene or else by ID."""
-    placed = results.dropna(subset=["chr", "pos", "p"])
+    placed = results.filter(["chr", "pos", "gene", "p", "fdr"]).dropna(subset=["chr", "pos", "p"])
     x, odd = _along_genome(ax, placed)
     y, hits = strength(placed["p"]), (placed["fdr"] < HIT_FDR).to_numpy()
     for part, colour in ((~hits & ~odd, GREY), (~hits & odd, PALE)):

@@ -15,7 +15,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics import Flags, Floats, Integers
 from cytowas.numerics.least_squares import fit_rows
 from cytowas.report.page import Plot
-from cytowas.report.style import INK, colours, p_in_words, short, wrapped
+from cytowas.report.style import INK, box_corners, colours, outlines, p_in_words, short, wrapped
 
 _IN_A_ROW = 3
 _FEW_VALUES, _FEWEST_FOR_A_BOX, _MANY = 4, 5, 1000
@@ -73,7 +73,8 @@ def plot_cpg(ax: Axes, y: Floats, study: Association, row: int, adjusted: bool =
     exposure = exposure_of(design)
     modifier, parts = modifier_of(design)
     grouped = isinstance(exposure.dtype, pd.CategoricalDtype) or exposure.nunique() <= _FEW_VALUES
-    x = in_groups(exposure).cat.codes.to_numpy(float) if grouped else exposure.to_numpy(float)
+    groups = in_groups(exposure) if grouped else None
+    x = exposure.to_numpy(float) if groups is None else groups.cat.codes.to_numpy(float)
     size, opacity = (3.5, 0.8) if len(y) < 150 else (2.2, 0.5) if len(y) < _MANY else (1.2, 0.3)
     width, rng, handles = 0.7 / len(parts), np.random.default_rng(0), []
     for number, (part, colour) in enumerate(zip(parts.values(), colours(len(parts)), strict=True)):
@@ -88,8 +89,8 @@ def plot_cpg(ax: Axes, y: Floats, study: Association, row: int, adjusted: bool =
             ax.plot(ends, line, color=colour if modifier else INK, linewidth=1, zorder=3)
         look = {"color": colour, "markersize": size, "alpha": opacity, "rasterized": len(y) >= _MANY}
         handles += ax.plot(across, values, "o", markeredgewidth=0, **look)
-    if grouped:
-        _name_groups(ax, in_groups(exposure)[np.isfinite(y)].value_counts(sort=False))
+    if groups is not None:
+        _name_groups(ax, groups[np.isfinite(y)].value_counts(sort=False))
     if modifier:
         ax.legend(handles, parts, title=modifier, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
     gene = f" ({short(result['gene'].split(';')[0], 12)})" if pd.notna(result.get("gene")) else ""
@@ -101,13 +102,12 @@ def plot_cpg(ax: Axes, y: Floats, study: Association, row: int, adjusted: bool =
 
 def _summarise(ax: Axes, positions: Floats, values: Floats, width: float) -> None:
     """Each group's median, in a box of its quartiles if it is large enough to have them."""
-    for position in np.unique(positions):
-        inside = values[positions == position]
-        low, middle, high = np.quantile(inside, [0.25, 0.5, 0.75])
-        ax.hlines(middle, position - width / 2, position + width / 2, color=INK, linewidth=1.3, zorder=3)
-        if len(inside) >= _FEWEST_FOR_A_BOX:
-            across = position + width / 2 * np.array([-1, 1, 1, -1])
-            ax.fill(across, [low, low, high, high], fill=False, edgecolor=INK, linewidth=0.6, zorder=3)
+    centres, sizes = np.unique(positions, return_counts=True)
+    quartiles = [np.quantile(values[positions == centre], [0.25, 0.5, 0.75]) for centre in centres]
+    low, middle, high = np.reshape(quartiles, (-1, 3)).T
+    x, y = box_corners(centres, width, low, high)
+    outlines(ax, x[:, :2], middle[:, None], INK, 1.3)
+    outlines(ax, x[sizes >= _FEWEST_FOR_A_BOX], y[sizes >= _FEWEST_FOR_A_BOX], INK, 0.6)
 
 
 def _name_groups(ax: Axes, sizes: pd.Series) -> None:

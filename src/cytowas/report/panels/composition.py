@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.cbook import boxplot_stats
 
 from cytowas.deconvolution.composition import FIT_ERROR_LIMIT, Composition
 from cytowas.errors import counted
 from cytowas.report.labels import name_samples
 from cytowas.report.page import SOFTWARE, Page, Plot, Section, Table
-from cytowas.report.style import BLUE, GREY, INK, ORANGE, colours, short
+from cytowas.report.style import BLUE, GREY, INK, ORANGE, box_corners, colours, outlines, short
 
 _NAMED_SAMPLES = 40
 _MOST_BARS = 1500
@@ -50,19 +51,16 @@ def plot_groups(ax: Axes, fractions: pd.DataFrame, groups: pd.Series) -> Axes:
     levels, positions, handles = groups.cat.categories, np.arange(fractions.shape[1]), []
     width = 0.8 / len(levels)
     for i, (level, colour) in enumerate(zip(levels, colours(len(levels)), strict=True)):
-        boxes = ax.boxplot(
-            [column.dropna() for _, column in fractions.loc[groups.index[groups == level]].items()],
-            positions=positions - 0.4 + (i + 0.5) * width,
-            widths=0.8 * width,
-            patch_artist=True,
-            manage_ticks=False,
-            showcaps=False,
-            boxprops={"facecolor": colour, "edgecolor": colour},
-            medianprops={"color": INK},
-            whiskerprops={"color": colour},
-            flierprops={"marker": ".", "markersize": 3, "markeredgecolor": colour},
-        )
-        handles.append(boxes["boxes"][0])
+        # Axes.boxplot makes five objects of each box, and loads pyplot and a window system.
+        inside = fractions.loc[groups.index[groups == level]]
+        boxes = pd.DataFrame(boxplot_stats([column.dropna().to_numpy() for _, column in inside.items()]))
+        centres = positions - 0.4 + (i + 0.5) * width
+        x, y = box_corners(centres, 0.8 * width, boxes["q1"], boxes["q3"])
+        handles.append(outlines(ax, x, y, colour, 1, facecolor=colour))
+        outlines(ax, centres[:, None], boxes[["whislo", "whishi"]], colour, 1)
+        outlines(ax, x[:, :2], boxes[["med"]], INK, 1)
+        outliers = np.repeat(centres, boxes["fliers"].map(len)), np.concatenate(list(boxes["fliers"]))
+        ax.plot(*outliers, ".", markersize=3, color=colour, markerfacecolor="none")
     ax.set_xticks(positions, map(short, fractions.columns), rotation=90 if len(positions) > 7 else 0)
     ax.set_ylabel("Fraction")
     ax.legend(handles, [short(level) for level in levels])
@@ -85,7 +83,7 @@ def plot_fit(ax: Axes, diagnostics: pd.DataFrame, limit: float) -> Axes:
     for poor, colour in ((False, BLUE), (True, ORANGE)):
         part = shown[shown["poor_fit"] == poor]
         points = part["fit_error"], 100 * part["unexplained"]
-        ax.plot(*points, ".", color=colour, clip_on=False, rasterized=len(shown) > _MOST_BARS)
+        ax.plot(*points, ".", color=colour, clip_on=False, in_layout=False, rasterized=len(shown) > _MOST_BARS)
     ax.plot([0, FIT_ERROR_LIMIT, FIT_ERROR_LIMIT], [100 * limit, 100 * limit, 0], "--", color=INK, linewidth=0.8)
     ax.plot([0, FIT_ERROR_LIMIT], [50 * limit] * 2, ":", color=INK, linewidth=0.8)
     ax.set(xlabel="Fit error", xlim=(0, 1.1 * shown["fit_error"].to_numpy().max(initial=FIT_ERROR_LIMIT)))

@@ -66,7 +66,7 @@ def plot_heat_map(ax: Axes, betas: pd.DataFrame, labels: pd.Series | None = None
     ax.plot(np.transpose(tree["icoord"]) / 10, 1.07 + 0.2 * np.transpose(tree["dcoord"]) / height, color=INK, lw=0.6)
     ax.set(xticks=[], yticks=[], ylim=(0, 1.28), ylabel=f"{len(shown):,} of {len(betas):,} markers")
     ax.spines[:].set_visible(False)
-    ax.figure.colorbar(image, ax=ax, label="Beta value", shrink=0.6, pad=0.02)
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0.2, 0.015, 0.6)), label="Beta value")
     if labels is None:
         turned = 90 if len(columns) > 7 else 0
         ax.set_xticks(np.arange(len(columns)) + 0.5, map(short, betas.columns[columns]), rotation=turned)
