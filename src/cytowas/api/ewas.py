@@ -241,7 +241,7 @@ def ewas(options: EwasOptions) -> EwasResult:
     correct
         ``"auto"`` adjusts for cell fractions when a panel fits, and for robust latent factors.
         ``"reference"`` uses the fractions only, ``"latent"`` the factors only, ``"none"`` neither.
-        Factors assume that most CpGs are unaffected by the exposure. The published methods are
+        ``docs/default.md`` says which factors are adjusted for, and why. The published methods are
         ``"houseman"``, ``"minfi"``, ``"ruv"``, ``"sva"``, ``"sva-two-step"``, ``"smartsva"``,
         ``"refactor"``, ``"reffree-ewas"``, ``"reffree-cellmix"`` and ``"ewasher"``.
     panel, method
