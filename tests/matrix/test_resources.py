@@ -114,7 +114,7 @@ def test_the_memory_asked_for_is_enough_for_input_that_does_not_fit_in_it(large,
 
 
 def test_an_interrupt_that_a_library_swallows_still_stops_the_output(command, study, tmp_path, monkeypatch):
-    def swallow(*_):
+    def swallow(*_, **__):
         with contextlib.suppress(BaseException):
             signal.raise_signal(signal.SIGTERM)
 

@@ -13,6 +13,7 @@ from cytowas import journal
 from cytowas.association.study import Study
 from cytowas.association.study_checks.labels import warn_of_contradicted_labels
 from cytowas.design.model_matrix import Covariates, Design
+from cytowas.design.variables import as_groups
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.annotation.cpg_list import among
 from cytowas.io.annotation.positions import rows_for
@@ -41,7 +42,9 @@ def warn_of_wrong_sex(study: Study, betas: BlockMatrix, design: Design) -> set[s
         return set(betas.samples[wrong])
     # If the model has sex already, adding it is refused, and it is checked with the model's own columns.
     with suppress(InputError):
-        coded = as_sexes(cells).map({"F": 0.0, "M": 1.0}).astype(float).to_frame(column)
+        # Codes such as 1 and 2 do not say which sex is which, and need not.
+        labels = as_sexes(cells) if as_sexes(cells).notna().any() else as_groups(cells).astype(str)
+        coded = labels.eq(labels.dropna().min()).astype(float).where(labels.notna()).to_frame(column)
         with_sex = design.adjusted_for(Covariates(coded))
         added = with_sex.columns.columns.difference(design.columns.columns)
         return warn_of_contradicted_labels(betas.select_samples(with_sex.samples), with_sex, added)
