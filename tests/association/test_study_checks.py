@@ -118,3 +118,10 @@ def test_samples_on_the_other_groups_plate_are_not_called_mislabelled():
     assert not notes(cytowas.ewas(betas, sheet, "~ case"), "contradicts")
     sheet = pd.DataFrame({"case": plate, "sex": np.where(case, "F", "M")}, betas.columns)
     assert not notes(cytowas.ewas(betas, sheet, "~ case"), "contradicts")
+
+
+def test_samples_that_saturate_together_are_not_one_person():
+    data = cytowas.simulate_latent(rho=0.7, seed=1)
+    result = cytowas.ewas(data.values, data.samples, "~ exposure", values="m", scale="m")
+    assert not notes(result, "same DNA")
+    assert (result.results["fdr"] < 0.05)[data.effects != 0].mean() > 0.9

@@ -50,8 +50,13 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture
-def released(tmp_path):
-    shutil.unpack_archive(DATA / "released-0.2.0.zip", tmp_path)
+def release():
+    return "0.2.0"
+
+
+@pytest.fixture
+def released(release, tmp_path):
+    shutil.unpack_archive(DATA / f"released-{release}.zip", tmp_path)
     return tmp_path
 
 
@@ -163,9 +168,10 @@ def test_anndata_reads_names_in_several_chunks_and_reserved_columns(small, tmp_p
 @pytest.mark.parametrize(
     ("name", "scale", "build"), [("m", "m", "hg19"), ("combat", "beta", None), ("reads", "beta", None)]
 )
-def test_the_released_stores_open_whole(released, name, scale, build):
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_the_released_stores_open_whole(release, released, name, scale, build):
     store = released / f"{name}.zarr"
-    assert json.loads((store / ".zattrs").read_text())["cytowas"]["format_version"] == 1
+    assert json.loads((store / ".zattrs").read_text())["cytowas"]["format_version"] == {"0.2.0": 1, "0.3.0": 2}[release]
     theirs = anndata.read_zarr(store)
     for matrix in (read_betas(store), read_betas(cytowas.convert(store, released / "upgraded.zarr"))):
         assert_array_equal(matrix.read(), theirs.X.T)
@@ -183,6 +189,7 @@ def test_the_released_stores_open_whole(released, name, scale, build):
             assert_array_equal(matrix.depth.read(), theirs.layers["depth"].T)
 
 
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
 def test_the_released_panel_folder_opens_whole(released):
     panel, about = cytowas.load_panel(released / "panel"), json.loads((released / "panel/panel.json").read_text())
     for table, name in ((panel.means, "panel.csv"), (panel.noise, "noise.csv")):

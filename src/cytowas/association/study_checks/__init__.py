@@ -21,7 +21,9 @@ def checked(study: Study, can_group: bool) -> Study:
     A published test, asked for by ``--p-values``, is run as it stands, and the matrix is not read for it.
     """
     betas = reused(held_sample, study.betas, _CPGS) if study.p_values == "auto" else None
-    study = replace(study, design=group_repeats(study.design, study.sheet, betas, can_group and betas is not None))
+    # It is on the tested scale that correlated samples do harm.
+    tested = betas if betas is None or study.scale == "beta" else reused(held_sample, study.outcome, _CPGS)
+    study = replace(study, design=group_repeats(study.design, study.sheet, tested, can_group and betas is not None))
     warn_of_confounded_batches(study.design, study.sheet)
     if betas is not None:
         # A sample on the other group's plate has that plate's profile, and no wrong label.

@@ -28,9 +28,9 @@ _SAMPLES_PER_FACTOR, _FEWEST_FACTORS, _MOST_FACTORS = 5, 3, 50
 _LARGEST_PERSON = 0.25
 
 
-def group_repeats(design: Design, sheet: pd.DataFrame, betas: BlockMatrix | None, can_group: bool) -> Design:
-    """The design with a random intercept for each person, if the sheet or the ``betas`` show repeats."""
-    residuals = None if betas is None else _standard_residuals(betas, design)
+def group_repeats(design: Design, sheet: pd.DataFrame, values: BlockMatrix | None, can_group: bool) -> Design:
+    """The design with a random intercept for each person, if the sheet or the ``values`` show repeats."""
+    residuals = None if values is None else _standard_residuals(values, design)
     by_source = {
         f"column {name}": _sharing(labels, residuals) for name, labels in people(sheet.reindex(design.samples)).items()
     }
@@ -42,10 +42,8 @@ def group_repeats(design: Design, sheet: pd.DataFrame, betas: BlockMatrix | None
     if not by_source:
         return design
 
-    from scipy.sparse import coo_array, csgraph
-
     pairs, samples = np.concatenate(list(by_source.values())), design.samples
-    codes = csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(samples),) * 2))[1]
+    codes = _linked_sets(pairs, len(samples))
     person = samples.to_series().groupby(codes).transform("min").rename("person")
     try:
         grouped = replace(design, groups=person).checked()
@@ -89,15 +87,15 @@ def _sharing(labels: pd.Series, residuals: Floats | None) -> Integers:
     return pairs if np.vecdot(left, right).mean() > NEGLIGIBLE else pairs[:0]
 
 
-def _standard_residuals(betas: BlockMatrix, design: Design) -> Floats | None:
+def _standard_residuals(values: BlockMatrix, design: Design) -> Floats | None:
     """Of the most variable CpGs, each at unit length; ``None`` if the study is too small to show who is alike."""
-    fits = fit_matrix(betas, design.basis)
+    fits = fit_matrix(values, design.basis)
     rss = np.where(2 * fits.n > len(design.samples), fits.rss, 0.0)
     count = min(int((rss > 0).sum()) // 2, _MOST_CPGS)
     if count < _FEWEST_CPGS or design.residual_df < _SAMPLES_PER_FACTOR * _FEWEST_FACTORS:
         return None
     rows = np.sort(np.argpartition(-rss, count)[:count])
-    return filled_residuals(betas.read(rows), design.basis) / np.sqrt(rss[rows])[:, None]
+    return filled_residuals(values.read(rows), design.basis) / np.sqrt(rss[rows])[:, None]
 
 
 def _alike(residuals: Floats, df: int) -> Integers:
@@ -113,7 +111,19 @@ def _alike(residuals: Floats, df: int) -> Integers:
         later, earlier = np.nonzero(unit[:, start : start + 1024].T @ unit[:, : start + 1024] > _SAME_PERSON)
         return np.column_stack([later + start, earlier])[earlier < later + start]
 
-    return np.concatenate(list(map_in_order(among_earlier, range(0, unit.shape[1], 1024))))
+    pairs = np.concatenate(list(map_in_order(among_earlier, range(0, unit.shape[1], 1024))))
+    if not len(pairs):
+        return pairs
+    # A pattern that many share can also be non-linear, as when samples saturate at 0 or 1, and so survive the scaling.
+    sets = _linked_sets(pairs, unit.shape[1])
+    return pairs[np.bincount(sets)[sets[pairs[:, 0]]] <= _SAMPLES_PER_FACTOR]
+
+
+def _linked_sets(pairs: Integers, n_samples: int) -> Integers:
+    """Each sample's connected component."""
+    from scipy.sparse import coo_array, csgraph
+
+    return csgraph.connected_components(coo_array((np.ones(len(pairs)), pairs.T), (n_samples, n_samples)))[1]
 
 
 def _unit_columns(residuals: Floats) -> Floats:
