@@ -5,9 +5,8 @@ Commands import the API inside their functions, so that ``--help`` answers at on
 
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from cytowas import __version__
 from cytowas.cli import (
@@ -25,50 +24,40 @@ from cytowas.cli import (
     preprocess,
     reproduce,
 )
-from cytowas.cli.shared import EachOptionOnce
+from cytowas.cli.commands import Group
+from cytowas.cli.terminal import showing_progress
 from cytowas.errors import InputError
 from cytowas.stopping import stopping_on_signals
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.command()(demo.demo)
-app.command()(deconvolve.deconvolve)
-app.command()(ewas.ewas)
-app.command()(evaluation.compare)
-app.command()(preprocess.preprocess)
-app.command()(combat.combat)
-app.command()(convert.convert)
-app.command()(plan.plan)
-app.command()(meta.meta)
-app.command()(enrich.enrich)
-app.command()(lookup.lookup)
-app.command()(evaluation.power)
-app.add_typer(panel.app, name="panel")
-app.add_typer(reproduce.app, name="reproduce")
-for _command in (*app.registered_commands, *panel.app.registered_commands, *reproduce.app.registered_commands):
-    _command.cls = EachOptionOnce
 
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"cytowas {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _start(
-    context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="cytowas %(version)s", help="Show the version.")
+@click.pass_context
+def app(context: click.Context) -> None:
     """From DNA methylation in mixed tissue to cell fractions and a calibrated EWAS."""
-    from cytowas.cli.terminal import showing_progress
-
     context.with_resource(showing_progress())
+
+
+app.add(demo.demo)
+app.add(deconvolve.deconvolve)
+app.add(ewas.ewas)
+app.add(evaluation.compare)
+app.add(preprocess.preprocess)
+app.add(combat.combat)
+app.add(convert.convert)
+app.add(plan.plan)
+app.add(meta.meta)
+app.add(enrich.enrich)
+app.add(lookup.lookup)
+app.add(evaluation.power)
+app.add_command(_panel := Group("panel", help="Marker panels: list, build and evaluate them."))
+_panel.add(panel.list_panels, "list")
+_panel.add(panel.show)
+_panel.add(panel.build)
+_panel.add(panel.evaluate)
+app.add_command(_reproduce := Group("reproduce", help="Rerun the experiments of two papers."))
+_reproduce.add(reproduce.kaushal)
+_reproduce.add(reproduce.koestler)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -3,23 +3,24 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults, options
 from cytowas.cli import shared
+from cytowas.cli.commands import Option
 
-Batch = Annotated[str, typer.Option(metavar="COLUMN", help="The sheet's column of batches.")]
-Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="The sample sheet; a store brings its own.")]
-Model = Annotated[str | None, typer.Option(metavar="FORMULA", help='The variation to keep, as in "~ case + age".')]
-Test = Annotated[str | None, typer.Option(metavar="TERM", help="The exposure; by default the model's first term.")]
-Prior = Annotated[Literal["parametric", "non-parametric"], typer.Option(help="The prior on batch effects.")]
-MeanOnly = Annotated[bool, typer.Option("--mean-only", help="Correct means and not variances.")]
-Scale = Annotated[options.Scale, typer.Option(help="Where to correct; m keeps beta values between 0 and 1.")]
+Batch = Annotated[str, Option(metavar="COLUMN", help="The sheet's column of batches.")]
+Samples = Annotated[Path | None, Option(metavar="FILE", help="The sample sheet; a store brings its own.")]
+Model = Annotated[str | None, Option(metavar="FORMULA", help='The variation to keep, as in "~ case + age".')]
+Test = Annotated[str | None, Option(metavar="TERM", help="The exposure; by default the model's first term.")]
+Prior = Annotated[Literal["parametric", "non-parametric"], Option(help="The prior on batch effects.")]
+MeanOnly = Annotated[bool, Option("--mean-only", help="Correct means and not variances.")]
+Scale = Annotated[options.Scale, Option(help="Where to correct; m keeps beta values between 0 and 1.")]
 
 
 def combat(
-    context: typer.Context,
+    context: click.Context,
     betas: shared.Betas,
     batch: Batch,
     output: shared.Output,

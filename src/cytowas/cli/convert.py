@@ -3,24 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults, options
 from cytowas.cli import shared
+from cytowas.cli.commands import Argument, Option
 
-Input = Annotated[
-    Path, typer.Argument(metavar="IN", help="Any matrix that cytowas reads, or sequencing files' folder.")
-]
-Destination = Annotated[
-    Path, typer.Argument(metavar="OUT", help="Ends in .zarr, .csv, .csv.gz, .parquet, .h5ad or .rds.")
-]
-Scale = Annotated[options.Scale | None, typer.Option(help="What to write; by default what was read.")]
-Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample sheet to keep with the values.")]
+Input = Annotated[Path, Argument(metavar="IN", help="Any matrix that cytowas reads, or sequencing files' folder.")]
+Destination = Annotated[Path, Argument(metavar="OUT", help="Ends in .zarr, .csv, .csv.gz, .parquet, .h5ad or .rds.")]
+Scale = Annotated[options.Scale | None, Option(help="What to write; by default what was read.")]
+Samples = Annotated[Path | None, Option(metavar="FILE", help="A sample sheet to keep with the values.")]
 
 
 def convert(
-    context: typer.Context,
+    context: click.Context,
     source: Input,
     destination: Destination,
     missing: shared.Missing = None,

@@ -2,21 +2,22 @@
 
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults
 from cytowas.cli import shared
+from cytowas.cli.commands import Option
 
 
 def deconvolve(
-    context: typer.Context,
+    context: click.Context,
     betas: shared.Betas,
     panel: shared.Panel = defaults.PANEL,
     method: shared.Method = defaults.ESTIMATOR,
     within: Annotated[
         list[str] | None,
-        typer.Option(metavar="TYPE=PANEL", help="Divide a cell type by a second panel: Immune=epidish-blood-7."),
+        Option(metavar="TYPE=PANEL", help="Divide a cell type by a second panel: Immune=epidish-blood-7."),
     ] = None,
     values: shared.Values = defaults.VALUES,
     annotation: shared.Annotation = None,

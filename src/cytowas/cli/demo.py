@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import typer
+import click
 
 from cytowas import defaults
 from cytowas.cli import shared
@@ -10,7 +10,7 @@ from cytowas.cli.terminal import say
 
 
 def demo(
-    context: typer.Context,
+    context: click.Context,
     output: shared.Output = Path("cytowas-demo"),
     report: shared.Report = True,
     seed: shared.Seed = defaults.SEED,

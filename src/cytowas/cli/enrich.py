@@ -3,29 +3,28 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults
 from cytowas.cli import shared
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.terminal import say
 
-Hits = Annotated[Path, typer.Argument(metavar="HITS", help="Results, a list of CpGs, or a file of regions.")]
-Regions = Annotated[bool, typer.Option("--regions", help="Of a folder of results, take its regions.")]
-Sets = Annotated[str, typer.Option(metavar="NAME_OR_FILE", help="go-bp, go-mf, go-cc, go, or a GMT file.")]
-Method = Annotated[Literal["corrected", "plain", "ease"], typer.Option(help="corrected allows for probes per gene.")]
-Fdr = Annotated[float, typer.Option(metavar="RATE", help="Results under this false discovery rate are hits.")]
-Top = Annotated[int | None, typer.Option(min=1, metavar="N", help="Take the N smallest p-values as hits instead.")]
-Without = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Other results or a list, whose hits are taken out.")
-]
-Universe = Annotated[Path | None, typer.Option(metavar="FILE", help="The CpGs that were tested: a list or a store.")]
-MinSize = Annotated[int, typer.Option(min=1, metavar="N", help="The fewest genes in a set.")]
-MaxSize = Annotated[int, typer.Option(min=1, metavar="N", help="The most genes in a set.")]
+Hits = Annotated[Path, Argument(metavar="HITS", help="Results, a list of CpGs, or a file of regions.")]
+Regions = Annotated[bool, Option("--regions", help="Of a folder of results, take its regions.")]
+Sets = Annotated[str, Option(metavar="NAME_OR_FILE", help="go-bp, go-mf, go-cc, go, or a GMT file.")]
+Method = Annotated[Literal["corrected", "plain", "ease"], Option(help="corrected allows for probes per gene.")]
+Fdr = Annotated[float, Option(metavar="RATE", help="Results under this false discovery rate are hits.")]
+Top = Annotated[int | None, Option(min=1, metavar="N", help="Take the N smallest p-values as hits instead.")]
+Without = Annotated[Path | None, Option(metavar="FILE", help="Other results or a list, whose hits are taken out.")]
+Universe = Annotated[Path | None, Option(metavar="FILE", help="The CpGs that were tested: a list or a store.")]
+MinSize = Annotated[int, Option(min=1, metavar="N", help="The fewest genes in a set.")]
+MaxSize = Annotated[int, Option(min=1, metavar="N", help="The most genes in a set.")]
 
 
 def enrich(
-    context: typer.Context,
+    context: click.Context,
     hits: Hits,
     output: shared.Output,
     regions: Regions = False,

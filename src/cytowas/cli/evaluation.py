@@ -3,39 +3,40 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults
 from cytowas.association import corrections
 from cytowas.association.options import CompareOptions
 from cytowas.cli import ewas, shared
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.terminal import say
 
 _FLAGS = {
     "test": Annotated[
-        list[str] | None, typer.Option(metavar="TERM", help="One coefficient or contrast; by default the first term.")
+        list[str] | None, Option(metavar="TERM", help="One coefficient or contrast; by default the first term.")
     ],
     "correct": Annotated[
         str,
-        typer.Option(
+        Option(
             metavar="A,B",
             show_default=False,
             help=f"Any of {', '.join(corrections.NAMES)}; by default none, auto and the eight of Kaushal et al. 2017.",
         ),
     ],
     "against": Annotated[
-        corrections.Name | None, typer.Option(metavar="NAME", help="The correction to overlap with; by default sva.")
+        corrections.Name | None, Option(metavar="NAME", help="The correction to overlap with; by default sva.")
     ],
-    "rounds": Annotated[int, typer.Option(min=0, metavar="N", help="Of the check on your data: 3 or more, or 0.")],
+    "rounds": Annotated[int, Option(min=0, metavar="N", help="Of the check on your data: 3 or more, or 0.")],
 }
 
 
 @shared.flags_of(CompareOptions, ewas.FLAGS | _FLAGS)
 def compare(
-    context: typer.Context,
+    context: click.Context,
     betas: shared.Betas,
-    model: Annotated[str, typer.Option(metavar="FORMULA", help='The model, as in "~ case + age".')],
+    model: Annotated[str, Option(metavar="FORMULA", help='The model, as in "~ case + age".')],
     output: shared.Output,
     report: shared.Report = True,
     **_: object,
@@ -47,29 +48,24 @@ def compare(
 
 
 def power(
-    context: typer.Context,
-    betas: Annotated[Path | None, typer.Argument(metavar="[BETAS]", help="A cohort like the one you plan.")] = None,
+    context: click.Context,
+    betas: Annotated[Path | None, Argument(metavar="[BETAS]", help="A cohort like the one you plan.")] = None,
     output: shared.OptionalOutput = None,
     samples: ewas.Samples = None,
-    model: Annotated[
-        str | None, typer.Option(metavar="FORMULA", help='Terms to allow for, as in "~ case + age".')
-    ] = None,
-    sd: Annotated[float | None, typer.Option(metavar="X", help="In place of BETAS, the residual SD.")] = None,
+    model: Annotated[str | None, Option(metavar="FORMULA", help='Terms to allow for, as in "~ case + age".')] = None,
+    sd: Annotated[float | None, Option(metavar="X", help="In place of BETAS, the residual SD.")] = None,
     difference: Annotated[
-        list[float] | None,
-        typer.Option(metavar="X", help="In beta values; repeat it for several. By default 0.01 to 0.05."),
+        list[float] | None, Option(metavar="X", help="In beta values; repeat it for several. By default 0.01 to 0.05.")
     ] = None,
-    power: Annotated[
-        float, typer.Option(metavar="X", help="The chance of detecting that difference.")
-    ] = defaults.POWER,
-    alpha: Annotated[float, typer.Option(metavar="X", help="The family-wise error rate.")] = defaults.ALPHA,
+    power: Annotated[float, Option(metavar="X", help="The chance of detecting that difference.")] = defaults.POWER,
+    alpha: Annotated[float, Option(metavar="X", help="The family-wise error rate.")] = defaults.ALPHA,
     tests: Annotated[
-        int | None, typer.Option(metavar="N", help="For Bonferroni's level; by default 400,000, or the CpGs if more.")
+        int | None, Option(metavar="N", help="For Bonferroni's level; by default 400,000, or the CpGs if more.")
     ] = None,
-    price: Annotated[float, typer.Option(metavar="X", help="Of one sample.")] = defaults.PRICE,
-    correct: Annotated[str, typer.Option(metavar="A,B", help="The corrections.")] = defaults.POWER_CORRECTIONS,
+    price: Annotated[float, Option(metavar="X", help="Of one sample.")] = defaults.PRICE,
+    correct: Annotated[str, Option(metavar="A,B", help="The corrections.")] = defaults.POWER_CORRECTIONS,
     panel: Annotated[
-        list[str] | None, typer.Option(metavar="PANEL", help="As for ewas; repeat it to compare panels.")
+        list[str] | None, Option(metavar="PANEL", help="As for ewas; repeat it to compare panels.")
     ] = None,
     missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,

@@ -3,25 +3,26 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults
 from cytowas.cli import shared
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.enrich import Fdr, Top
 from cytowas.cli.terminal import say
 
-Results = Annotated[Path, typer.Argument(metavar="RESULTS", help="Results (a folder or a table), or a list of CpGs.")]
+Results = Annotated[Path, Argument(metavar="RESULTS", help="Results (a folder or a table), or a list of CpGs.")]
 Published = Annotated[
-    list[Path], typer.Argument(metavar="PUBLISHED...", help="Published tables or lists, or the EWAS Catalog's results.")
+    list[Path], Argument(metavar="PUBLISHED...", help="Published tables or lists, or the EWAS Catalog's results.")
 ]
-PublishedP = Annotated[float | None, typer.Option(metavar="P", help="Keep published associations under this p-value.")]
-Trait = Annotated[str | None, typer.Option(metavar="TEXT", help="Keep the studies whose trait holds this text.")]
-Studies = Annotated[Path | None, typer.Option(metavar="FILE", help="The EWAS Catalog's table of studies.")]
+PublishedP = Annotated[float | None, Option(metavar="P", help="Keep published associations under this p-value.")]
+Trait = Annotated[str | None, Option(metavar="TEXT", help="Keep the studies whose trait holds this text.")]
+Studies = Annotated[Path | None, Option(metavar="FILE", help="The EWAS Catalog's table of studies.")]
 
 
 def lookup(
-    context: typer.Context,
+    context: click.Context,
     results: Results,
     published: Published,
     output: shared.Output,

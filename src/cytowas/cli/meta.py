@@ -3,34 +3,35 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults
 from cytowas.cli import shared
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.terminal import say
 
 Results = Annotated[
-    list[Path], typer.Argument(metavar="RESULTS...", help="Each cohort's folder of results, or any program's table.")
+    list[Path], Argument(metavar="RESULTS...", help="Each cohort's folder of results, or any program's table.")
 ]
-Names = Annotated[str | None, typer.Option(metavar="A,B", help="What to call the cohorts; by default as their files.")]
-Random = Annotated[Literal["dl", "reml"], typer.Option(help="Random effects by DerSimonian-Laird, or by REML.")]
+Names = Annotated[str | None, Option(metavar="A,B", help="What to call the cohorts; by default as their files.")]
+Random = Annotated[Literal["dl", "reml"], Option(help="Random effects by DerSimonian-Laird, or by REML.")]
 EmpiricalNull = Annotated[
-    bool, typer.Option("--empirical-null", help="First correct each cohort's bias and inflation, as bacon does.")
+    bool, Option("--empirical-null", help="First correct each cohort's bias and inflation, as bacon does.")
 ]
-Regions = Annotated[bool, typer.Option("--regions", help="Also pool regions, from each cohort's neighbours.csv.gz.")]
-MinStudies = Annotated[int, typer.Option(min=1, metavar="N", help="Keep the CpGs that this many cohorts have.")]
-LeaveOneOut = Annotated[Literal["hits", "all"], typer.Option(help="The CpGs to pool again without each cohort.")]
+Regions = Annotated[bool, Option("--regions", help="Also pool regions, from each cohort's neighbours.csv.gz.")]
+MinStudies = Annotated[int, Option(min=1, metavar="N", help="Keep the CpGs that this many cohorts have.")]
+LeaveOneOut = Annotated[Literal["hits", "all"], Option(help="The CpGs to pool again without each cohort.")]
 Rescale = Annotated[
     list[str] | None,
-    typer.Option(metavar="COHORT=FACTOR", help="Multiply a cohort's effects: 0.01 for percentages, -1 for its sign."),
+    Option(metavar="COHORT=FACTOR", help="Multiply a cohort's effects: 0.01 for percentages, -1 for its sign."),
 ]
-Figures = Annotated[bool, typer.Option("--figures", help="Also save each figure as PDF and PNG, for a paper.")]
-Trust = Annotated[list[str] | None, typer.Option(metavar="COHORT", help="Pool this cohort even if it fails a check.")]
+Figures = Annotated[bool, Option("--figures", help="Also save each figure as PDF and PNG, for a paper.")]
+Trust = Annotated[list[str] | None, Option(metavar="COHORT", help="Pool this cohort even if it fails a check.")]
 
 
 def meta(
-    context: typer.Context,
+    context: click.Context,
     results: Results,
     output: shared.Output,
     names: Names = None,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import typer
+import click
 
 # What a command writes whatever its options are. Saving checks every name again, so one left out only fails later.
 _ALWAYS = {
@@ -32,7 +32,7 @@ _EXPORTS = {
 _WITH_FRACTIONS = ("auto", "reference", "houseman", "minfi")
 
 
-def take_output_folder(context: typer.Context) -> None:
+def take_output_folder(context: click.Context) -> None:
     """Refuse an ``--output`` that is unusable, in use or has a file in the way, and hold it until the command ends."""
     from cytowas.io import as_path
     from cytowas.io.output import check_folder, check_free, reserved

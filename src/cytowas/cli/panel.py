@@ -3,22 +3,20 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults, options
 from cytowas.cli import shared
-
-app = typer.Typer(no_args_is_help=True, help="Marker panels: list, build and evaluate them.")
+from cytowas.cli.commands import Argument, Option
 
 _PANEL = "A name from 'cytowas panel list', a folder from 'panel build', or a table of means."
 _SORTED = "CpGs × purified samples, or a folder with betas.* and samples.*."
-Sheet = Annotated[Path | None, typer.Option(metavar="FILE", help="The sheet of the purified samples.")]
-CellType = Annotated[str, typer.Option(metavar="COLUMN", help="The sheet's column of cell types.")]
-Truth = Annotated[Path | None, typer.Option(metavar="FILE", help="Their measured fractions or percentages.")]
+Sheet = Annotated[Path | None, Option(metavar="FILE", help="The sheet of the purified samples.")]
+CellType = Annotated[str, Option(metavar="COLUMN", help="The sheet's column of cell types.")]
+Truth = Annotated[Path | None, Option(metavar="FILE", help="Their measured fractions or percentages.")]
 
 
-@app.command("list")
 def list_panels() -> None:
     """List the panels that work by name. Those not embedded are downloaded on first use."""
     from cytowas.deconvolution.catalogue import listed
@@ -30,8 +28,7 @@ def list_panels() -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-@app.command()
-def show(panel: Annotated[str, typer.Argument(help=_PANEL)]) -> None:
+def show(panel: Annotated[str, Argument(help=_PANEL)]) -> None:
     """Describe a panel: its cell types, markers and sources."""
     loaded = cytowas.load_panel(panel)
     markers = loaded.marks.value_counts().reindex(loaded.cell_types, fill_value=0)
@@ -47,31 +44,26 @@ def show(panel: Annotated[str, typer.Argument(help=_PANEL)]) -> None:
         print(f"Source: {citation.full}")
 
 
-@app.command()
 def build(
-    context: typer.Context,
-    sorted: Annotated[Path, typer.Argument(metavar="SORTED", help=_SORTED)],
+    context: click.Context,
+    sorted: Annotated[Path, Argument(metavar="SORTED", help=_SORTED)],
     output: shared.Output,
     samples: Sheet = None,
     cell_type: CellType = defaults.CELL_TYPE,
-    donor: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its column of donors; by default donor.")] = None,
-    select: Annotated[options.Select, typer.Option(help="How to choose the markers.")] = defaults.SELECT,
-    size: Annotated[list[int] | None, typer.Option(metavar="N", help="Markers; repeat it to compare sizes.")] = None,
-    probes: Annotated[Path | None, typer.Option(metavar="FILE", help="Choose only among these CpGs.")] = None,
-    shared_with: Annotated[Path | None, typer.Option(metavar="BETAS", help="Choose only this study's CpGs.")] = None,
-    train: Annotated[Path | None, typer.Option(metavar="BETAS", help="Mixtures to train IDOL and score on.")] = None,
+    donor: Annotated[str | None, Option(metavar="COLUMN", help="Its column of donors; by default donor.")] = None,
+    select: Annotated[options.Select, Option(help="How to choose the markers.")] = defaults.SELECT,
+    size: Annotated[list[int] | None, Option(metavar="N", help="Markers; repeat it to compare sizes.")] = None,
+    probes: Annotated[Path | None, Option(metavar="FILE", help="Choose only among these CpGs.")] = None,
+    shared_with: Annotated[Path | None, Option(metavar="BETAS", help="Choose only this study's CpGs.")] = None,
+    train: Annotated[Path | None, Option(metavar="BETAS", help="Mixtures to train IDOL and score on.")] = None,
     truth: Truth = None,
-    iterations: Annotated[
-        int, typer.Option(metavar="N", help="IDOL's iterations at each size.")
-    ] = defaults.IDOL_ITERATIONS,
-    delta: Annotated[float, typer.Option(metavar="X", help="IDOL's weight on RMSE, against R².")] = defaults.IDOL_DELTA,
+    iterations: Annotated[int, Option(metavar="N", help="IDOL's iterations at each size.")] = defaults.IDOL_ITERATIONS,
+    delta: Annotated[float, Option(metavar="X", help="IDOL's weight on RMSE, against R².")] = defaults.IDOL_DELTA,
     tolerance: Annotated[
-        float, typer.Option(metavar="X", help="Share of RMSE IDOL gives up for a smaller size.")
+        float, Option(metavar="X", help="Share of RMSE IDOL gives up for a smaller size.")
     ] = defaults.IDOL_TOLERANCE,
-    candidates: Annotated[
-        int, typer.Option(metavar="N", help="IDOL's candidates for each type.")
-    ] = defaults.IDOL_CANDIDATES,
-    folds: Annotated[int, typer.Option(metavar="N", help="Folds of cross-validation; 0 for none.")] = defaults.FOLDS,
+    candidates: Annotated[int, Option(metavar="N", help="IDOL's candidates for each type.")] = defaults.IDOL_CANDIDATES,
+    folds: Annotated[int, Option(metavar="N", help="Folds of cross-validation; 0 for none.")] = defaults.FOLDS,
     missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,
     seed: shared.Seed = defaults.SEED,
@@ -83,20 +75,19 @@ def build(
     shared.save(cytowas.build_panel(**shared.arguments(context)), output, report)
 
 
-@app.command()
 def evaluate(
-    context: typer.Context,
-    panels: Annotated[list[str], typer.Argument(metavar="PANEL...", help=_PANEL)],
+    context: click.Context,
+    panels: Annotated[list[str], Argument(metavar="PANEL...", help=_PANEL)],
     output: shared.Output,
-    betas: Annotated[Path | None, typer.Option(metavar="FILE", help="Mixed samples to deconvolve.")] = None,
+    betas: Annotated[Path | None, Option(metavar="FILE", help="Mixed samples to deconvolve.")] = None,
     truth: Truth = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Its validation sets; by default set.")] = None,
-    sorted: Annotated[Path | None, typer.Option(metavar="FILE", help=_SORTED)] = None,
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Its validation sets; by default set.")] = None,
+    sorted: Annotated[Path | None, Option(metavar="FILE", help=_SORTED)] = None,
     samples: Sheet = None,
     cell_type: CellType = defaults.CELL_TYPE,
     method: shared.Method = defaults.ESTIMATOR,
     permutations: Annotated[
-        int, typer.Option(metavar="N", help="For the test of a difference in DSC.")
+        int, Option(metavar="N", help="For the test of a difference in DSC.")
     ] = defaults.PERMUTATIONS,
     missing: shared.Missing = None,
     values: shared.Values = defaults.VALUES,

@@ -4,19 +4,20 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas.cli import shared
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.terminal import say
 from cytowas.errors import InputError
 
-Plan = Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The inputs, exposures, strata and models.")]
-Check = Annotated[bool, typer.Option("--check", help="Only check the plan, and list its analyses.")]
+Plan = Annotated[Path, Argument(metavar="PLAN.toml", help="The inputs, exposures, strata and models.")]
+Check = Annotated[bool, Option("--check", help="Only check the plan, and list its analyses.")]
 
 
 def plan(
-    context: typer.Context,
+    context: click.Context,
     plan: Plan,
     output: shared.OptionalOutput = None,
     check: Check = False,

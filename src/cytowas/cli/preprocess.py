@@ -4,46 +4,43 @@ import shutil
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import click
 
 import cytowas
 from cytowas import defaults, options
 from cytowas.cli import shared
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.terminal import say
 
-Idats = Annotated[
-    list[Path], typer.Argument(metavar="IDAT_DIR...", help="Folders of IDAT files (gzip too), at any depth.")
-]
-Samples = Annotated[Path | None, typer.Option(metavar="FILE", help="A sample sheet; only its samples are read.")]
+Idats = Annotated[list[Path], Argument(metavar="IDAT_DIR...", help="Folders of IDAT files (gzip too), at any depth.")]
+Samples = Annotated[Path | None, Option(metavar="FILE", help="A sample sheet; only its samples are read.")]
 Manifest = Annotated[
     list[str] | None,
-    typer.Option(
+    Option(
         metavar="FILE", help="Illumina's CSV or zip, or a probe table; one for each array. By default downloaded once."
     ),
 ]
-Controls = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="With a plain probe table, its controls.")]
-Normalise = Annotated[options.Normalise, typer.Option(help="The normalisation.")]
+Controls = Annotated[list[Path] | None, Option(metavar="FILE", help="With a plain probe table, its controls.")]
+Normalise = Annotated[options.Normalise, Option(help="The normalisation.")]
 Components = Annotated[
-    int | None, typer.Option(metavar="N", help="Control components for funnorm; by default cross-validated.")
+    int | None, Option(metavar="N", help="Control components for funnorm; by default cross-validated.")
 ]
-Detection = Annotated[options.Detection, typer.Option(help="Test signal against negative controls, or by pOOBAH.")]
-Filter = Annotated[
-    bool, typer.Option("--filter/--no-filter", help="Drop failed samples and probes; mask failed values.")
-]
+Detection = Annotated[options.Detection, Option(help="Test signal against negative controls, or by pOOBAH.")]
+Filter = Annotated[bool, Option("--filter/--no-filter", help="Drop failed samples and probes; mask failed values.")]
 DetectionP = Annotated[
-    float | None, typer.Option(metavar="P", help="A value with a larger p has failed: 1e-5, or 0.05 for pOOBAH.")
+    float | None, Option(metavar="P", help="A value with a larger p has failed: 1e-5, or 0.05 for pOOBAH.")
 ]
-ProbeFailures = Annotated[float, typer.Option(metavar="SHARE", help="Drop a probe that fails in more of the samples.")]
+ProbeFailures = Annotated[float, Option(metavar="SHARE", help="Drop a probe that fails in more of the samples.")]
 SampleFailures = Annotated[
     float | None,
-    typer.Option(metavar="SHARE", help="Drop a sample that fails at more of the probes; by default 0.2 at p = 0.01."),
+    Option(metavar="SHARE", help="Drop a sample that fails at more of the probes; by default 0.2 at p = 0.01."),
 ]
-KeepSnps = Annotated[bool, typer.Option("--keep-snps", help="Keep probes with a SNP within ten bases.")]
-Mask = Annotated[Path | None, typer.Option(metavar="FILE", help="A list of more CpGs to drop.")]
+KeepSnps = Annotated[bool, Option("--keep-snps", help="Keep probes with a SNP within ten bases.")]
+Mask = Annotated[Path | None, Option(metavar="FILE", help="A list of more CpGs to drop.")]
 
 
 def preprocess(
-    context: typer.Context,
+    context: click.Context,
     idats: Idats,
     output: shared.Output,
     samples: Samples = None,

@@ -1,16 +1,15 @@
 """Options and steps that several commands share."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-import typer
-from typer.core import TyperCommand
+import click
 
 from cytowas import options
+from cytowas.cli.commands import Argument, Option
 from cytowas.cli.outputs import take_output_folder
 from cytowas.cli.terminal import say
 from cytowas.errors import InputError
@@ -23,50 +22,38 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-class EachOptionOnce(TyperCommand):
-    """Refuses a second value for an option that takes one. The parser would keep the last, in silence."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for option, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
-            if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):
-                several = ", with several values separated by commas" if "," in (option.metavar or "") else ""
-                raise InputError(f"{option.opts[0]} is given {times} times. Give it once{several}.")
-        return super().parse_args(ctx, args)
-
-
-_OUTPUT = typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+_OUTPUT = Option("--output", "-o", metavar="DIR", help="The folder to write to.")
 
 Betas = Annotated[
-    Path, typer.Argument(metavar="BETAS", help="CpGs × samples: a table, a store, GEO or R data, or sequencing counts.")
+    Path, Argument(metavar="BETAS", help="CpGs × samples: a table, a store, GEO or R data, or sequencing counts.")
 ]
 Output = Annotated[Path, _OUTPUT]
 OptionalOutput = Annotated[Path | None, _OUTPUT]
-Report = Annotated[bool, typer.Option(help="Write report.html.")]
+Report = Annotated[bool, Option(help="Write report.html.")]
 Panel = Annotated[
-    str,
-    typer.Option(metavar="PANEL", help="auto, a name from 'cytowas panel list', a built folder or a table of means."),
+    str, Option(metavar="PANEL", help="auto, a name from 'cytowas panel list', a built folder or a table of means.")
 ]
-Method = Annotated[options.Method, typer.Option(help="The estimator of cell fractions.")]
-Values = Annotated[options.Values, typer.Option(help="What BETAS holds.")]
+Method = Annotated[options.Method, Option(help="The estimator of cell fractions.")]
+Values = Annotated[options.Values, Option(help="What BETAS holds.")]
 Missing = Annotated[
     list[str] | None,
-    typer.Option(metavar="CODES", help="The sheet's codes for missing values: -9,888, or for one column bmi=888."),
+    Option(metavar="CODES", help="The sheet's codes for missing values: -9,888, or for one column bmi=888."),
 ]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for the random steps.")]
-Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use; by default all available.")]
-Memory = Annotated[str | None, typer.Option(metavar="SIZE", help="The most memory to hold, such as 4G.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seed for the random steps.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use; by default all available.")]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="The most memory to hold, such as 4G.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Annotation = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Positions and genes: a manifest, a table, or an array's name.")
+    str | None, Option(metavar="FILE", help="Positions and genes: a manifest, a table, or an array's name.")
 ]
 Columns = Annotated[
     list[str] | None,
-    typer.Option("--column", metavar="ROLE=NAME", help="A column that is not recognised, as in effect=b1 or se=s1,s2."),
+    Option("--column", metavar="ROLE=NAME", help="A column that is not recognised, as in effect=b1 or se=s1,s2."),
 ]
-MinDepth = Annotated[int, typer.Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
+MinDepth = Annotated[int, Option(min=1, metavar="N", help="For sequencing, the fewest reads behind a value.")]
 
 
-def arguments(context: typer.Context) -> dict[str, Any]:
+def arguments(context: click.Context) -> dict[str, Any]:
     """A command's arguments as its verb takes them: options shown as ``NAME=VALUE`` become mappings.
 
     Its output folder is checked and taken first.
