@@ -1,6 +1,7 @@
 """Refuses an option or a setting that none of a run's corrections would use."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import get_args
 
 from cytowas.association.corrections import NAMES, declared
@@ -25,10 +26,10 @@ def check_options(options: StudyOptions, corrections: Collection[Correct]) -> bo
     """
     single = isinstance(options, AnalysisOptions)
     given = [option for option in get_args(Option) if _is_given(getattr(options, option, None))]
-    taken = {name: _taken(name, given, single) for name in NAMES} if given else {}
+    taken = partial(_taken, given=given, single=single)
     for option in given:
-        users = _users(_flag(option), [name for name in NAMES if option in taken[name]], corrections)
-        rivals = [[other for other in _REPLACED_BY.get(option, ()) if other in taken[name]] for name in users]
+        users = _users(_flag(option), lambda name: option in taken(name), corrections)  # noqa: B023
+        rivals = [[other for other in _REPLACED_BY.get(option, ()) if other in taken(name)] for name in users]
         if all(rivals):
             raise InputError(f"With {_flag(rivals[0][0])}, {_flag(option)} has no effect. Give one of them.")
     for name, value in options.setting_values.items():
@@ -39,19 +40,22 @@ def check_options(options: StudyOptions, corrections: Collection[Correct]) -> bo
 
 
 def _check_tests(options: StudyOptions, corrections: Collection[Correct]) -> None:
-    """The corrections that test the CpGs themselves are those that take no ``--robust``."""
-    linear = [name for name in NAMES if "robust" in declared(name).options]
     if options.p_values in ("ols", "sandwich"):
-        _users(f"--p-values {options.p_values}", linear, corrections)
+        _users(f"--p-values {options.p_values}", _linear, corrections)
     if not predicts_outcome(options.model):
         return
     if not isinstance(options, AnalysisOptions):
         raise InputError('Corrections are compared with methylation as the outcome. Write the model as "~ case + age".')
-    _users("Methylation as the predictor", linear, corrections)
+    _users("Methylation as the predictor", _linear, corrections)
     if options.robust:
         raise InputError("--robust is for methylation as the outcome. For outliers in a predictor, use --trim 3.")
     if options.cell_specific:
         raise InputError('--cell-specific needs methylation as the outcome. Write the model as "~ case + age".')
+
+
+def _linear(name: Correct) -> bool:
+    """The corrections that test the CpGs themselves are those that take no ``--robust``."""
+    return "robust" in declared(name).options
 
 
 def _is_given(value: object) -> bool:
@@ -72,15 +76,17 @@ def _check_setting(key: str, value: object, given: Collection[Option], correctio
     known = {(name, setting.name): setting for name in NAMES for setting in declared(name).settings}
     if not (owners := [name for name in NAMES if (name, key) in known]):
         raise InputError(f"There is no setting named {key}; choose from {listing(sorted({k for _, k in known}), 99)}.")
-    settings = [known[name, key] for name in _users(f"The setting {key}", owners, corrections)]
+    settings = [known[name, key] for name in _users(f"The setting {key}", owners.__contains__, corrections)]
     for setting in settings:
         setting.parse(value)
     if all(setting.unless in given for setting in settings):
         raise InputError(f"With {_flag(str(settings[0].unless))}, the setting {key} has no effect. Give one of them.")
 
 
-def _users(option: str, owners: Collection[Correct], corrections: Collection[Correct]) -> list[Correct]:
-    if not (users := [name for name in corrections if name in owners]):
+def _users(option: str, takes: Callable[[Correct], bool], corrections: Collection[Correct]) -> list[Correct]:
+    """Only a refusal asks about the other corrections, which would each have to be imported."""
+    if not (users := list(filter(takes, corrections))):
+        owners = list(filter(takes, NAMES))
         raise InputError(f"{option} applies to {listing(owners, 99)}, not to {listing(corrections, 99)}.")
     return users
 

@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import platformdirs
+
 from cytowas import journal
 from cytowas.errors import InputError
 from cytowas.io import as_path
@@ -16,9 +18,7 @@ class DownloadError(InputError):
 
 def cache_folder() -> Path:
     """The folder that ``CYTOWAS_CACHE`` names, or else the system's place for caches."""
-    import pooch
-
-    return as_path(os.environ.get("CYTOWAS_CACHE") or pooch.os_cache("cytowas"))
+    return as_path(os.environ.get("CYTOWAS_CACHE") or platformdirs.user_cache_dir("cytowas"))
 
 
 def fetch(url: str, file_name: str, sha256: str | None, validate: Callable[[Path], object] | None = None) -> Path:

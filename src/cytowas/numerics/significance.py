@@ -29,11 +29,10 @@ def two_sided_p(t: Floats, df: Floats | Integers | float) -> Floats:
 
 @lru_cache(maxsize=8)
 def _log_p_table(df: float) -> Floats:
-    """The coefficients (4, intervals) of a cubic spline that gives log p to about 1e-11."""
-    from scipy.interpolate import CubicSpline
-
-    knots = np.arange(0, _TABLE_END + 2 * _TABLE_STEP, _TABLE_STEP)
-    return CubicSpline(knots, np.log(2 * special.stdtr(df if df > 0 else 1.0, -knots))).c
+    """The coefficients (4, intervals) of the cubics through four points of each, which give log p to about 1e-12."""
+    starts, within = np.arange(0, _TABLE_END, _TABLE_STEP), np.linspace(0, _TABLE_STEP, 4)
+    log_p = np.log(2 * special.stdtr(df if df > 0 else 1.0, -(starts + within[:, None])))
+    return np.linalg.solve(np.vander(within), log_p)
 
 
 def z_scores(p: Floats, signs: Floats | float) -> Floats:
