@@ -7,7 +7,7 @@ import pytest
 from cytowas import InputError
 from cytowas.design.formula import build_design
 from cytowas.design.subset import select_samples
-from cytowas.design.variables import as_groups, as_variable
+from cytowas.design.variables import as_groups, as_variable, codes_in
 from cytowas.io.sheets.missing_values import without_codes
 from cytowas.io.sheets.tables import read_table
 
@@ -30,6 +30,7 @@ def sheet(values, *codes, name="x"):
         (np.resize([0, 1, 2], 24), [9]),
         (np.resize([1, 2, 3, 4, 5], 24), [9]),
         (np.resize(range(8), 48), [-1, -3]),
+        *((np.resize([0, 0, 0, 4, 11, 25, 0, 62], 24), codes) for codes in ([-1, -3], [-8, -9])),
         *((AGE, [code]) for code in (-88, -1, 999, 888, 9998)),
         (AGE, [99] * 4),
         *((BMI, [code]) for code in (-1, -7, 99, 888, 999.9)),
@@ -141,6 +142,12 @@ def test_ordinary_quantities_pass_under_any_name(n):
     ]
     for values in quantities:
         assert as_variable(pd.Series(values, name="x"), None).tolist() == values.tolist()
+
+
+def test_small_samples_of_change_scores_may_skip_levels():
+    rng = np.random.default_rng(7)
+    studies = [pd.Series(rng.normal(0, sd, 24).round()) for sd in (2, 3, 5) for _ in range(50)]
+    assert np.mean([codes_in(scores).any() for scores in studies]) < 0.03
 
 
 @pytest.mark.parametrize("name", ["age", "AgeAtDraw", "pack_years", "family_size", "years of school"])

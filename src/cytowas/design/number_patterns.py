@@ -6,7 +6,7 @@ Both are only suspicions, so each leads to a refusal that names the ways on, and
 import re
 
 import numpy as np
-from scipy.special import chdtr
+from scipy.special import chdtr, entr
 
 from cytowas.numerics import Floats
 
@@ -71,14 +71,35 @@ def _negative_codes(numbers: Floats) -> list[float]:
     negative, rest = values[values < 0], values[values >= 0]
     if not (0 < len(negative) <= 4 and len(rest)) or (negative % 1).any():
         return []
-    if (rest % 1 == 0).all():
-        # Codings such as -1/1 and -3 to 3. In -1/0/1, a rare -1 is more likely a code in a 0/1 column.
-        if negative[0] == -rest[-1] and (values.tolist() != [-1, 0, 1] or np.mean(numbers < 0) >= 0.2):
-            return [] if len(negative) > 1 or len(rest) <= 2 else negative.tolist()
-        widest_step = np.diff(rest).max(initial=1)
-        if len(negative) > 1 and np.diff(values[: len(negative) + 1]).max() <= widest_step:
-            return []
-    return negative.tolist()
+    if (rest % 1).any() or values[-1] - values[0] > _SERIAL_NUMBER:
+        return negative.tolist()
+    if len(negative) == 1:
+        # One value can only be a coding such as -1/1. In -1/0/1, a rare -1 is more likely a code in a 0/1 column.
+        is_coding = negative[0] == -rest[-1] and len(rest) <= 2
+        return [] if is_coding and (values.tolist() != [-1, 0, 1] or np.mean(numbers < 0) >= 0.2) else negative.tolist()
+    step = np.gcd.reduce(np.diff(values).astype(int))
+    skips_levels = (np.diff(values[: len(negative) + 1]) > step).any()
+    return negative.tolist() if skips_levels and _likelier_as_codes(numbers / step) else []
+
+
+def _likelier_as_codes(numbers: Floats) -> bool:
+    """Whether whole numbers are likelier as a non-negative quantity with codes than as a change, scattered about 0.
+
+    A small sample of change scores skips levels by chance, so gaps alone cannot decide. The two readings are compared
+    by Akaike's criterion. In the first, each sample has one of the codes or else a value of the quantity, and a code
+    of -k has the scale-free probability 1 / (k (k + 1)). Its further parameters are the codes' shares and a mean.
+    """
+    n, rest = len(numbers), numbers[numbers >= 0]
+    codes, counts = np.unique(-numbers[numbers < 0], return_counts=True)
+    which_code = n * entr(np.append(counts, len(rest)) / n).sum() + np.log(codes * (codes + 1)).sum()
+    # The quantity is rounded normal, geometric like a count, or uniform like a rating.
+    quantity = min(_normal_entropy(rest.var()), entr(rest.mean()) - entr(rest.mean() + 1), np.log(np.ptp(rest) + 1))
+    return bool(which_code + len(rest) * quantity + len(codes) + 1 < n * _normal_entropy(np.mean(numbers**2)))
+
+
+def _normal_entropy(variance: float) -> float:
+    """Of normal values that were rounded to whole numbers, which adds a variance of 1/12."""
+    return float(np.log(2 * np.pi * np.e * (variance + 1 / 12)) / 2)
 
 
 def _digit_codes(numbers: Floats) -> list[float]:
