@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cytowas import defaults
+from cytowas import defaults, journal
 from cytowas.api.result import Result, current_run, verb
 from cytowas.deconvolution.catalogue import PanelSource, candidates, choose
 from cytowas.deconvolution.composition import Composition, estimate_composition
+from cytowas.deconvolution.cord_blood import sentinels
 from cytowas.deconvolution.hierarchy import divide
 from cytowas.deconvolution.panel import Panel
 from cytowas.io import Source
@@ -149,7 +150,10 @@ def deconvolve(
     check_choice("method", method, Method)
     panels, inner = candidates(panel), {part: candidates(source) for part, source in (within or {}).items()}
     needed = pd.Index([]).append([option.means.index for option in chain(panels, *inner.values())])
+    needed = needed.append(sentinels(panels[0].cell_types).index)
     matrix = read_betas(betas, values=values, only=needed, annotation=annotation, min_depth=min_depth)
+    if annotation is not None and matrix.depth is None:
+        journal.warn("--annotation has no effect here. It names sequenced CpGs, and these values have their names.")
     composition = estimate_composition(matrix, choose(panels, matrix.cpgs), method)
     for part, options in inner.items():
         composition = divide(matrix, composition, part, choose(options, matrix.cpgs))

@@ -53,7 +53,7 @@ def cell_specific_effects(study: Study, analysis: Analysis, with_factors: bool) 
     if fractions is None:
         composition = analysis.adjustment.composition or reference.estimate(study)
         fractions = composition.fractions
-        if composition.diagnostics["poor_fit"].mean() > MOST_POOR:
+        if composition.unreliable.mean() > MOST_POOR:
             raise InputError(f"{composition.panel.name} fits too many samples poorly to give cell-specific effects.")
     design, estimable = _interaction_design(study.design, fractions)
     adjusted, slope_covariance = design, None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cytowas import journal
 from cytowas.deconvolution.cell_types import members
+from cytowas.deconvolution.cord_blood import CordBlood, examine
 from cytowas.deconvolution.error_model import shares
 from cytowas.deconvolution.fitting import Fitter, statement
 from cytowas.deconvolution.markers import Coverage, Markers, find_markers, marker_depth
@@ -42,6 +43,7 @@ class Fits:
     fractions: Floats
     markers_used: Integers
     fit_errors: Floats
+    cord_blood: CordBlood
 
     @cached_property
     def unexplained(self) -> Floats:
@@ -85,17 +87,29 @@ class Composition:
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
         """Per sample: ``markers`` used, ``fit_error``, ``poor_fit``, and the ``unexplained`` share of its cells."""
-        fits, unexplained = self.fits, self.fits.unexplained[0]
-        poor = _is_poor(self.panel, fits.unexplained, fits.fit_errors)
+        fits, poor = self.fits, self.unreliable | _like_cord_blood(self.panel, self.fits)
         columns = {"markers": fits.markers_used, "fit_error": fits.fit_errors, "poor_fit": poor}
+        unexplained = np.maximum(fits.unexplained[0], fits.cord_blood.red_cells)
         return pd.DataFrame(columns | {"unexplained": unexplained}, self.fractions.index)
+
+    @property
+    def unreliable(self) -> Flags:
+        """The poor fits, but for cord blood: an adult panel still follows its leukocytes well enough to adjust for."""
+        return _is_poor(self.panel, self.fits.unexplained, self.fits.fit_errors)
 
     @property
     def advice(self) -> str:
         """What the samples that fit poorly look like, and which panel to try."""
         unexplained, shifted = self.fits.unexplained
         unknown, types = _has_unknown_cells(self.panel, self.fits.unexplained), self.panel.cell_types
-        if 2 * unknown.sum() <= (self.diagnostics["poor_fit"] & self.fractions.notna().all(axis=1)).sum():
+        poor = (self.diagnostics["poor_fit"] & self.fractions.notna().all(axis=1)).sum()
+        blood = (self.fits.fit_errors <= FIT_ERROR_LIMIT) & ~(unknown & (shifted > _FOREIGN_SHIFTED))
+        if 2 * (cord := (_like_cord_blood(self.panel, self.fits) & blood).sum()) > poor:
+            return (
+                "They look like cord blood or a newborn's, and the panel has no nucleated red cells. Try the panel "
+                "idol-cord-517, or epidish-unilife-19 for a study of mixed ages."
+            )
+        if 2 * unknown.sum() <= poor - cord:
             return "The misfit is at all markers alike, as from a failed array or an unrelated tissue."
         share = f"About {np.median(unexplained[unknown]):.0%} of the cells are of no type in the panel"
         if {*members("Immune", types), "nRBC"} < {*types, "nRBC"}:
@@ -105,9 +119,9 @@ class Composition:
                 f"{share}, and they look like no blood cell, as do the epithelial cells of saliva or a swab. Try the "
                 "panel saliva, or epidish-epithelial-3 with its Immune part divided by a blood panel."
             )
-        cord = "" if "nRBC" in types else "For cord blood, try the panel idol-cord-517. "
+        newborn = "" if "nRBC" in types else "For cord blood, try the panel idol-cord-517. "
         return (
-            f"{share}, and they look like another kind of blood cell. {cord}For eosinophils or memory cells, try "
+            f"{share}, and they look like another kind of blood cell. {newborn}For eosinophils or memory cells, try "
             "blood12-epic or epidish-blood-12-450k; for children or mixed ages, epidish-unilife-19."
         )
 
@@ -201,12 +215,13 @@ def fit_markers(
     fractions, errors, used, enough, present = map(np.concatenate, zip(*parts, strict=True))
     if not enough.any():
         raise coverage.refusal(~np.isnan(markers.betas[:, used.argmax()]), matrix.cpgs)
+    cord_blood = examine(markers.sentinels, markers.betas, means, fractions)
     composition = Composition(
         pd.DataFrame(fractions, matrix.samples, panel.means.columns),
         coverage.table(present.sum(axis=0) > 0),
         panel,
         method,
-        Fits(fitter, markers.betas, depth, fractions, used, errors),
+        Fits(fitter, markers.betas, depth, fractions, used, errors, cord_blood),
     )
     return composition, enough
 
@@ -215,6 +230,10 @@ def _has_unknown_cells(panel: Panel, unexplained: Floats) -> Flags:
     """Cells unlike any known type shift many markers, which measures their share well, so their limit is half."""
     share, shifted = unexplained
     return share > panel.unexplained_limit / np.where(shifted > _FOREIGN_SHIFTED, 2, 1)
+
+
+def _like_cord_blood(panel: Panel, fits: Fits) -> Flags:
+    return fits.cord_blood.newborn | (fits.cord_blood.red_cells > panel.unexplained_limit / 2)
 
 
 def _is_poor(panel: Panel, unexplained: Floats, fit_errors: Floats) -> Flags:
@@ -228,7 +247,7 @@ def _poor_samples(composition: Composition, enough: Flags) -> pd.Index:
         worst = np.argsort(np.where(enough, np.nan_to_num(fits.fit_errors, nan=np.inf), -1.0))[-_WORST_CHECKED:]
         unexplained = fits.apply(fits.fitter.unexplained, worst, (2,)).T
         if not (_is_poor(composition.panel, unexplained, fits.fit_errors[worst]) & enough[worst]).any():
-            return samples[:0]
+            return samples[_like_cord_blood(composition.panel, fits) & enough]
     return samples[composition.diagnostics["poor_fit"] & enough]
 
 

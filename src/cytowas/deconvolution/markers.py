@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cytowas import journal
+from cytowas.deconvolution.cord_blood import sentinels
 from cytowas.deconvolution.panel import Panel, imprecision
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.annotation.cpg_ids import base_names
@@ -29,13 +30,21 @@ class Markers(NamedTuple):
     """Their rows in the panel, in increasing order: no result depends on the order of the study's rows."""
     betas: Floats
     """(markers, samples), with replicate probes averaged."""
+    sentinels: pd.DataFrame
+    """CpGs × samples: those that tell cord blood, as far as the study has them."""
 
 
 def find_markers(betas: BlockMatrix, panel: Panel) -> Markers:
-    """Read only the panel's rows of a matrix of beta values."""
-    rows, positions = _locate(betas, panel)
-    values = betas.read(rows)
-    if replicates := len(rows) - len(np.unique(positions)):
+    """Read only the panel's rows of a matrix of beta values, and an array's sentinels in the same pass."""
+    names, watched = base_names(betas.cpgs), sentinels(panel.cell_types).index
+    in_panel = panel.means.index.get_indexer(names)
+    # Sequencing has too few reads for a verdict from so few CpGs.
+    is_marker, is_sentinel = in_panel >= 0, names.isin(watched) & (betas.depth is None)
+    rows = np.flatnonzero(is_marker | is_sentinel)
+    values, positions = betas.read(rows), in_panel[is_marker]
+    beside = pd.DataFrame(values[is_sentinel[rows]], names[is_sentinel])
+    values = values[is_marker[rows]] if len(positions) < len(rows) else values
+    if replicates := len(positions) - len(np.unique(positions)):
         averaged = pd.DataFrame(values).groupby(positions).mean()
         positions, values = averaged.index.to_numpy(), averaged.to_numpy()
         journal.note(f"Averaged {counted(replicates, 'replicate probe')} into their markers.")
@@ -43,21 +52,16 @@ def find_markers(betas: BlockMatrix, panel: Panel) -> Markers:
         order = np.argsort(positions)
         positions, values = positions[order], values[order]
     journal.count("replicate_probes_averaged", replicates)
-    return Markers(positions, values)
+    return Markers(positions, values, beside)
 
 
 def marker_depth(matrix: BlockMatrix, panel: Panel, markers: Markers) -> Floats | None:
     """For sequencing, the reads behind ``markers.betas``."""
     if matrix.depth is None:
         return None
-    rows, positions = _locate(matrix, panel)
-    return pd.DataFrame(matrix.depth.read(rows)).groupby(positions).sum().loc[markers.positions].to_numpy()
-
-
-def _locate(matrix: BlockMatrix, panel: Panel) -> tuple[Integers, Integers]:
-    """The matrix's rows that are markers, and their rows in the panel."""
     in_panel = panel.means.index.get_indexer(base_names(matrix.cpgs))
-    return np.flatnonzero(in_panel >= 0), in_panel[in_panel >= 0]
+    rows = np.flatnonzero(in_panel >= 0)
+    return pd.DataFrame(matrix.depth.read(rows)).groupby(in_panel[rows]).sum().loc[markers.positions].to_numpy()
 
 
 class Coverage:

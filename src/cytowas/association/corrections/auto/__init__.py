@@ -62,7 +62,7 @@ def _with_factors(study: Study, first: Adjustment, fractions: pd.DataFrame) -> A
 
 
 def _reason_to_distrust(composition: Composition, study: Study) -> str | None:
-    poor, panel = composition.diagnostics["poor_fit"], composition.panel
+    poor, panel = composition.unreliable, composition.panel
     if poor.mean() > MOST_POOR:
         return f"{panel.name} fits {poor.sum():,} of {counted(len(poor), 'sample')} poorly"
     if len(panel.cell_types) - 1 > MOST * study.design.residual_df:
@@ -72,7 +72,7 @@ def _reason_to_distrust(composition: Composition, study: Study) -> str | None:
 
 def _factors_alone(study: Study, reason: str, composition: Composition | None) -> Adjustment:
     # Fractions that fit poorly are no evidence of what a factor is: any strong signal moves them.
-    fits = composition is not None and composition.diagnostics["poor_fit"].mean() <= MOST_POOR
+    fits = composition is not None and composition.unreliable.mean() <= MOST_POOR
     factors = adjustment.correct(study, composition.fractions if composition and fits else None)
     summary = f"Looked for latent factors alone, without cell fractions, because {reason}. {factors.summary}"
     return replace(factors, summary=summary, composition=composition)
