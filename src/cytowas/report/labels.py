@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
-from scipy.optimize import isotonic_regression
 
 from cytowas.numerics import Floats
 from cytowas.report.style import GREY, short
@@ -63,8 +62,14 @@ def spread(wanted: Floats, sizes: Floats) -> Floats:
         return wanted
     order, centres = np.argsort(wanted, kind="stable"), np.empty(len(wanted))
     packed = np.cumsum(sizes[order]) - sizes[order] / 2
-    centres[order] = packed + np.clip(isotonic_regression(wanted[order] - packed).x, 0, max(1 - sizes.sum(), 0))
+    centres[order] = packed + np.clip(_isotonic(wanted[order] - packed), 0, max(1 - sizes.sum(), 0))
     return centres
+
+
+def _isotonic(values: Floats) -> Floats:
+    """The nearest rising sequence, by its max-min formula: SciPy's takes longer to import than a figure to draw."""
+    n = len(values)
+    return np.array([max(min(values[a : b + 1].mean() for b in range(i, n)) for a in range(i + 1)) for i in range(n)])
 
 
 def _name(

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from cytowas import __version__
 from cytowas.journal import Journal
 from cytowas.methods import Statement
+from cytowas.report.processes import map_forked
 from cytowas.report.style import as_image
 
 SOFTWARE = Statement(f"The software was cytowas {__version__}")
@@ -75,6 +76,10 @@ class Page:
     sections: Sequence[Section]
     methods: Sequence[Statement]
 
+    @property
+    def plots(self) -> list[Plot]:
+        return [part for section in self.sections for part in section.parts if isinstance(part, Plot)]
+
     def render(self, journal: Journal) -> str:
         """The page as HTML, with the run's warnings at the top and its notes at the end."""
         environment = Environment(
@@ -82,8 +87,11 @@ class Page:
         )
         environment.tests["plot"] = lambda part: isinstance(part, Plot)
         references = sorted({citation.full for statement in self.methods for citation in statement.citations})
+        # With the slowest figures first, the cores finish together.
+        plots = sorted(self.plots, key=lambda plot: -len(plot.panels))
+        images = dict(zip(plots, map_forked(lambda plot: plot.image, plots), strict=True))
         template = environment.get_template("page.html")
-        return template.render(page=self, journal=journal, references=references, version=__version__)
+        return template.render(page=self, images=images, journal=journal, references=references, version=__version__)
 
 
 def _cell(value: Any) -> str:
