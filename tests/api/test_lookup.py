@@ -98,6 +98,15 @@ def test_lists_and_extracts_are_looked_up_but_not_tested(ours, same):
         assert "cannot be tested" in result.to_html()
 
 
+def test_a_joint_test_replicates_without_signs(ours, same):
+    joint = ours.assign(effect=ours["effect"].abs(), se=np.nan, f=(ours["effect"] / ours["se"]) ** 2)
+    row = cytowas.lookup(joint, same).replication.iloc[0]
+    assert row["replicated"] == (ours["p"][same.index] < 0.05 / len(same)).sum()
+    assert "same_sign" not in row
+    assert "same_sign" not in cytowas.lookup(ours, joint).replication
+    assert "same_sign" in cytowas.lookup(joint.assign(effect=ours["effect"]), same).replication
+
+
 def test_no_hits_and_no_shared_cpgs_are_results_too(same):
     result = cytowas.lookup(results(5), same, fdr=1e-6)
     assert result.hits.empty

@@ -55,7 +55,7 @@ def read_statistics(
 
     Odds and hazard ratios become their logarithms. A missing standard error comes from the test statistic, a 95%
     interval or p, and a missing p from the normal distribution. Where ``ewas`` raised a p-value, the error is widened
-    to agree with it, as in its exports.
+    to agree with it, as in its exports. A joint test has no effect: the range that it reports has no sign.
     """
     record: dict[str, Any] = {}
     if isinstance(source, HasResults) and not isinstance(source, pd.DataFrame | pd.Series):
@@ -90,6 +90,9 @@ def read_statistics(
         cells = text_cells(source, choose)
     else:
         cells = frame_cells(read_table(source, role), choose, name)
+    if {"f", "effect"} <= {*cells} and not (cells["effect"] < 0).any():
+        journal.note(f"{name} has an F-test, whose effect has no sign. To compare effects, test one coefficient.")
+        cells = cells.drop(columns=["effect", "se", "p_raised"], errors="ignore")
     table = _completed(cells, name).filter(list(wanted))
     if "pos" in table and "chr" in table:
         table.attrs["build"] = record.get("build") or build_that_fits(loci(table["chr"], table["pos"]))
@@ -139,11 +142,11 @@ def _needed(found: dict[str, int], wanted: Collection[str]) -> dict[str, int]:
     if "p" in needed and "p" not in found:
         needed |= {"effect", "se"} if "se" in found else {"statistic"}
     if "se" in needed and "se" not in found:
-        needed |= {"effect", "f", *next((columns for columns in _GIVE_SE if found.keys() >= {*columns}), ())}
+        needed |= {"effect", *next((columns for columns in _GIVE_SE if found.keys() >= {*columns}), ())}
     if "se" in needed and {"p_raised", "df", "effect", "se", "p"} <= found.keys():
         needed |= {"p_raised", "df", "effect", "p"}
-    if "effect" in needed and "effect" not in found:
-        needed.add("ratio")
+    if "effect" in needed:
+        needed.add("f" if "effect" in found else "ratio")
     return {ours: position for ours, position in found.items() if ours in needed}
 
 
