@@ -97,7 +97,7 @@ def _likelier_as_codes(numbers: Floats) -> bool:
     return bool(which_code + len(rest) * quantity + len(codes) + 1 < n * _normal_entropy(np.mean(numbers**2)))
 
 
-def _normal_entropy(variance: float) -> float:
+def _normal_entropy(variance: float | np.floating) -> float:
     """Of normal values that were rounded to whole numbers, which adds a variance of 1/12."""
     return float(np.log(2 * np.pi * np.e * (variance + 1 / 12)) / 2)
 

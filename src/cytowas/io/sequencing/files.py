@@ -4,12 +4,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from xopen import xopen
-
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io.sequencing.layouts import KNOWN, Layout, layout_of
-from cytowas.io.text.lines import DAMAGE
+from cytowas.io.text.delimited import find_delimiter, first_lines
+from cytowas.io.text.lines import open_lines
 
 _PACKED = r"(\.(gz|bgz|bz2|xz|zst))?$"
 _STATED = re.compile(rf"(\.(cov|bed|bedmethyl|bedgraph|methylkit|cgmap)|C(pG|X)_report)(\.txt)?{_PACKED}", re.I)
@@ -21,9 +20,7 @@ _ENDINGS = re.compile(
 )
 _NOT_CPGS = re.compile(r"[._](CHG|CHH|GpC|GpC_report|discordant_CpG_evidence)\.|^(CHG|CHH|Non_CpG)_")
 _CHROMOSOME = re.compile(r"[._](chr)+(\d+|X|Y|MT?)(?![a-z\d])", re.I)
-FAULTS: tuple[type[Exception], ...] = (ValueError, KeyError, OSError, *DAMAGE)
-"""What unpacking or parsing a bad file raises."""
-_HEAD_BYTES, _HEAD_ROWS = 2**16, 200
+_HEAD_ROWS = 200
 NOT_DATA = re.compile(
     rb'(?im)^(?:\xef\xbb\xbf)?(?:#|track\b|browser\b|"?(?:chr|chrom\w*|chrBase|seqnames|)"?[\t ,]).*\n?'
 )
@@ -96,17 +93,14 @@ def _holds_counts(path: Path) -> bool:
 
 def _head(path: Path) -> tuple[list[str], list[list[str]], str]:
     """The last header line and the first rows as cells, and their delimiter."""
-    try:
-        with xopen(path, "rb", threads=0) as stream:
-            data = stream.read(_HEAD_BYTES)
-    except FAULTS as error:
-        raise InputError(f"{path} is cut short, or cannot be read: {error!s:.200}") from error
-    data = data if len(data) < _HEAD_BYTES else data.rpartition(b"\n")[0]
-    lines = NOT_DATA.sub(b"", data).decode("utf-8-sig", "replace").strip().splitlines()[:_HEAD_ROWS]
-    delimiter = "," if lines and len(lines[0].split()) == 1 else "\t"
+    with open_lines(path, streamed=True) as lines:
+        first = [line for line in first_lines(lines, _HEAD_ROWS) if line.strip()]
+    rows = [line for line in first if not NOT_DATA.match(line.encode())]
+    header = next((line for line in reversed(first) if line not in rows), "")
+    # Tabs and spaces count alike, since modkit writes both in one row.
+    delimiter = (find_delimiter(rows) if rows else " ").replace(" ", "\t")
 
     def cells(line: str) -> list[str]:
-        return [cell.strip('"#\ufeff') for cell in (line.strip().split(",") if delimiter == "," else line.split())]
+        return [cell.strip('"#') for cell in line.strip().split(None if delimiter == "\t" else delimiter)]
 
-    header = [b"", *NOT_DATA.findall(data)][-1].decode(errors="replace")
-    return cells(header), [cells(line) for line in lines if line.strip()], delimiter
+    return cells(header), list(map(cells, rows)), delimiter

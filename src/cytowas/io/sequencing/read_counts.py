@@ -13,13 +13,15 @@ from pyarrow import csv
 
 from cytowas.errors import InputError, counted
 from cytowas.io.annotation.genome import as_chromosomes
-from cytowas.io.sequencing.files import FAULTS, NOT_DATA, CountFile
+from cytowas.io.sequencing.files import NOT_DATA, CountFile
 from cytowas.io.sequencing.layouts import BOTH, EITHER, FORWARD, REVERSE, Words
-from cytowas.io.text.lines import unpacked_pieces
+from cytowas.io.text.lines import DAMAGE, unpacked_pieces
 from cytowas.matrix.spool import Shelf
 from cytowas.numerics import Floats, Integers
 
 BATCH_BYTES = 2**22
+_FAULTS: tuple[type[Exception], ...] = (ValueError, KeyError, OSError, *DAMAGE)
+"""What unpacking or parsing a bad file raises."""
 # A position and its strand share 31 bits, which leaves room for twice the longest chromosome.
 _STRAND_BITS, _FURTHEST = 2, 2**29
 
@@ -144,7 +146,7 @@ def _batches(file: CountFile) -> Iterator[tuple[Integers, Integers, Floats]]:
                 yield _checked(file, cells)
     except InputError:
         raise
-    except FAULTS as error:
+    except _FAULTS as error:
         reason = re.sub(r"CSV column #(\d+)", lambda found: f"column {int(found[1]) + 1}", str(error))
         raise InputError(f"{file.path} is cut short, or is not {file.layout.name}: {reason:.200}") from error
 

@@ -86,7 +86,7 @@ def rows_of(lines: Iterator[str], path: Path) -> Iterator[str]:
 
 def _main_section(lines: Iterator[str], path: Path, streamed: bool) -> Iterator[str]:
     """Of a file in sections, the lines of the samples' table, or else of the first section after the header."""
-    first = _first_lines(lines)
+    first = first_lines(lines)
     lines = chain(first, lines)
     titles = [match[1] for match in map(_SECTION.fullmatch, first) if match]
     if not any(map(_WANTED_SECTION.fullmatch, titles)):
@@ -99,9 +99,10 @@ def _main_section(lines: Iterator[str], path: Path, streamed: bool) -> Iterator[
     return takewhile(lambda line: not _SECTION.fullmatch(line), islice(body, 1, None))
 
 
-def _first_lines(lines: Iterator[str]) -> list[str]:
+def first_lines(lines: Iterator[str], most: int = _HEAD_LINES) -> list[str]:
+    """Enough lines to judge a file by: fewer than ``most`` if they are very long."""
     first: list[str] = []
-    for line in islice(lines, _HEAD_LINES):
+    for line in islice(lines, most):
         first.append(line)
         if len(first) > 5 and sum(map(len, first)) > _HEAD_CHARACTERS:
             break
@@ -125,7 +126,7 @@ def split(line: str, delimiter: str) -> list[str]:
 
 
 def _lay_out(path: Path, lines: Iterator[str]) -> TextTable:
-    first = _first_lines(lines)
+    first = first_lines(lines)
     if any("\0" in line for line in first):
         raise InputError(f"{path} is not a text table. Save it as CSV.")
     if len(first) < 2:

@@ -30,6 +30,7 @@ _HEAD_BYTES = 2**16
 
 DAMAGE: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, isal_zlib.error)  # type: ignore[assignment]
 """What unpacking a damaged file raises."""
+_FAULTS = (*DAMAGE, OSError)
 
 
 @contextmanager
@@ -46,7 +47,10 @@ def open_lines(path: Path, streamed: bool = False) -> Iterator[Iterator[str]]:
             yield _within_limits(stream, path, streamed)
     except UnicodeError as error:
         raise InputError(f"{path} is not text that can be read. Save it as CSV in UTF-8.") from error
-    except DAMAGE as error:
+    except _FAULTS as error:
+        # bzip2 reports damage as an OSError, but without the system's error number.
+        if getattr(error, "errno", None):
+            raise
         raise InputError(f"{path} is cut short or damaged ({error}). Download or save it again.") from error
 
 
