@@ -82,6 +82,27 @@ def real_effects(studies):
         }
 
 
+def subsets(runs):
+    """Age in random subsets of the blood cohort, which show how steadily the default recognises its effects."""
+    betas, sheet = cohort("cohorts/blood-729")
+    for n in (60, 120, 240, 480):
+        scores = []
+        for seed in range(runs):
+            drawn = sheet.sample(n, random_state=seed)
+            ours, limma = (cytowas.ewas(betas[drawn.index], drawn, "~ age + gender", **x).results for x in ({}, LIMMA))
+            strong = limma["p"] < 1e-9
+            hits = [(table["fdr"] < 0.05).sum() for table in (limma, ours)]
+            scores.append([*hits, (ours["effect"] / limma["effect"])[strong].median()])
+        limma, ours, ratio = np.transpose(scores)
+        yield {
+            "Samples": n,
+            "limma": f"{np.median(limma):.0f}",
+            "Default": f"{np.median(ours):.0f} ({ours.min():.0f} to {ours.max():.0f})",
+            "Effect ratio": f"{np.median(ratio):.2f} ({ratio.min():.2f} to {ratio.max():.2f})",
+            "Studies under 0.8": f"{(ratio < 0.8).sum()} of {runs}",
+        }
+
+
 def real_nulls(cohorts, runs):
     """The share of studies with any hit, by the default and by limma."""
     for name, (folder, subset) in cohorts.items():
@@ -180,6 +201,7 @@ def intervals(runs):
 if __name__ == "__main__":
     parts = {
         "effects": lambda runs: [real_effects(EFFECTS)],
+        "subsets": lambda runs: [subsets(runs or 20)],
         "nulls": lambda runs: [real_nulls(NULLS, runs or 200)],
         "spiked": lambda runs: [spiked(runs or 40)],
         "dense": lambda runs: [dense_or_varying(runs or 20)],
