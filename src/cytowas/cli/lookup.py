@@ -39,4 +39,10 @@ def lookup(
     """Say which hits are known, and test whether published results replicate."""
     result = cytowas.lookup(**shared.arguments(context))
     say(f"Hits that have been published: {result.hits['known'].sum():,} of {len(result.hits):,}.")
+    if "nominal_p" in result.replication:
+        best = result.replication.reset_index().iloc[0]
+        say(
+            f"Of the {best['tested']:,} CpGs of {best['study']} that were tested here, {best['nominal']:,} replicate "
+            f"at p < 0.05, where chance would give {best['nominal_expected']:,.1f}."
+        )
     shared.save(result, output, report)

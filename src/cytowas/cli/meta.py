@@ -53,6 +53,8 @@ def meta(
     result = cytowas.meta(**shared.arguments(context))
     say(
         f"Pooled {len(result.results):,} CpGs over {len(result.cohorts)} cohorts. Hits at FDR 0.05: "
-        f"{len(result.hits):,}; λ = {result.inflation:.2f}."
+        f"{len(result.hits):,}. Inflation: {result.inflation:.2f}."
     )
+    if result.regions is not None:
+        say(f"Regions at a family-wise p of 0.05: {(result.regions['p_familywise'] < 0.05).sum():,}.")
     shared.save(result, output, report)

@@ -70,8 +70,8 @@ def warn_of_confounded_batches(design: Design, sheet: pd.DataFrame) -> None:
         consequence = (
             "Its effects cannot be told from the exposure's, so any hit may be an artefact of it."
             if share > 1 - 1e-9
-            else "Its effects pass for the exposure's unless they are adjusted for, which the default "
-            "correction does if they show in the methylation."
+            else "Batch effects can then look like effects of the exposure. The default correction adjusts for the "
+            "batch if it shows in the methylation; under any other, put it in the model."
         )
         journal.warn(
             f"{design.tested} is confounded with {labels.name}, which explains {share:.0%} of it "

@@ -7,11 +7,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from cytowas.association.analysis import FDR, Analysis
-from cytowas.association.corrections.auto.decision import ADJUSTED
+from cytowas.association.corrections.auto.decision import ADJUSTED, OWN, WEAK
 from cytowas.report.page import Plot, Section, Table
 from cytowas.report.style import cut
 
-_SHOWN = 20
+_SHOWN = 12
+_ROLES = {
+    OWN: (
+        f"A factor marked “{OWN}” is left out of p. People differ in how strongly they show an effect, which makes "
+        "factors of the effect itself, and adjusting for those would erase it. Here the factors together follow the "
+        "exposure, so those that share in that are left out unless a recorded source accounts for them. A hidden batch "
+        "can look the same: a hit in p but not in p_strict is real only if there is none."
+    ),
+    WEAK: f"A factor marked “{WEAK}” is left out of p, because adjusting for it would add more error than it removes.",
+}
 
 
 def factor_sections(analysis: Analysis) -> list[Section]:
@@ -20,35 +29,37 @@ def factor_sections(analysis: Analysis) -> list[Section]:
     if strict is None or strict.table.empty:
         return []
     # Of many factors, show those that matter most to the results: the ones that follow the exposure.
-    shown = strict.table[strict.table["r2:exposure"].rank(ascending=False, method="first") <= _SHOWN]
-    which = f"The {len(shown)} of {len(strict.table)} factors that follow the exposure most. " * (
-        len(strict.table) > _SHOWN
-    )
+    shown = strict.table.nlargest(_SHOWN, "r2:exposure")
+    which = "Latent factors"
+    if len(strict.table) > _SHOWN:
+        which = f"The {_SHOWN} factors that follow the exposure most; factors.csv has all {len(strict.table)}"
+    roles = strict.table["role"]
     reading = (
-        f"The column p is adjusted for {(strict.table['role'] == ADJUSTED).sum()} of {len(strict.table)} factors and "
-        f"has {adjusted.n_hits:,} hits at a false discovery rate of {FDR}; p_strict is adjusted for all and has "
-        f"{adjusted.n_strict_hits:,}. People differ in how strongly they show an effect, which makes a factor of the "
-        "effects themselves. A factor that closely follows the exposure therefore counts as its own, unless a recorded "
-        "source accounts for it. A hidden batch can look the same: a hit in p but not in p_strict rests on there being "
-        "none."
+        "Latent factors are patterns of variation that many CpGs share and the model does not explain. The column p is "
+        f"adjusted for {(roles == ADJUSTED).sum()} of the {len(roles)} that were found, and p_strict for all. Their "
+        f"hits at a false discovery rate of {FDR} number {adjusted.n_hits:,} and {adjusted.n_strict_hits:,}."
     )
+    left_out = [text for role, text in _ROLES.items() if (roles == role).any()]
     plot = Plot(
         (partial(plot_factors, factors=shown),),
-        f"{which}The percentage of each factor that each variable explains. For all but the exposure, that is beyond "
-        "the model and beyond chance, so it is 0 for a variable in the model.",
+        f"{which}. A cell is the percentage of the factor's variance that a variable explains: for all but the "
+        "exposure, beyond the model and beyond chance.",
         height=1.2 + 0.2 * len(shown),
     )
     names = {"source": "Source", "role": "Role in p", "strength": "Strength"}
     table = Table(
         shown[list(names)].rename(columns=names).rename_axis("Factor"),
-        "Strength is the variance of a typical CpG's loading, in units of its noise; adjusting pays from 1.",
+        "The same factors. A source is whatever explains over half of one. Strength is the factor's sum of squares at "
+        "a typical CpG, over that CpG's residual variance.",
     )
-    return [Section("Latent factors", [reading, plot, table])]
+    return [Section("Latent factors", [reading, *left_out, plot, table])]
 
 
 def plot_factors(ax: Axes, factors: pd.DataFrame) -> Axes:
     """Each factor against the exposure, the cell fractions and the batches."""
     shares = factors.filter(regex="^r2:")
+    # A variable that is in the model explains nothing beyond it.
+    shares = shares.loc[:, (shares > 0).any() | (shares.columns == "r2:exposure")]
     ax.imshow(shares.to_numpy(float), cmap="Blues", vmin=0, vmax=1, aspect="auto")
     for (row, column), share in np.ndenumerate(shares.to_numpy(float)):
         ax.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color="white" if share > 0.5 else "black")

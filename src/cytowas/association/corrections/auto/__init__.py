@@ -74,5 +74,5 @@ def _factors_alone(study: Study, reason: str, composition: Composition | None) -
     # Fractions that fit poorly are no evidence of what a factor is: any strong signal moves them.
     fits = composition is not None and composition.unreliable.mean() <= MOST_POOR
     factors = adjustment.correct(study, composition.fractions if composition and fits else None)
-    summary = f"Looked for latent factors alone, without cell fractions, because {reason}. {factors.summary}"
+    summary = f"Did not adjust for cell fractions, because {reason}. {factors.summary}"
     return replace(factors, summary=summary, composition=composition)

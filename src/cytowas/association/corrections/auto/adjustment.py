@@ -43,13 +43,13 @@ def correct(study: Study, fractions: pd.DataFrame | None = None) -> Adjustment:
         _methods(table, factors, study.factors is not None),
     )
     if added.shape[1]:
-        summary = f"Adjusted for {listing(added.columns)}. {summary}"
+        summary = f"Adjusted for confounding by batch, with the {listing(added.columns)}. {summary}"
         methods.insert(0, Statement(f"Confounding by batch was adjusted for by {listing(added.columns)}", (MUNDLAK,)))
     null_variance = 1.0 if factors.fit is None else factors.fit.null_variance
     if more := [*left_out.columns, *["every factor"] * int((table["role"] != ADJUSTED).any())]:
-        summary += f" p_strict also adjusts for {listing(more)}."
+        summary += f" The column p_strict also adjusts for {' and '.join(more)}."
     if null_variance > 1 + NEGLIGIBLE:
-        summary += f" p_strict is corrected for λ = {null_variance:.2f} among the tests that are not hits."
+        summary += f" The column p_strict is corrected for λ = {null_variance:.2f} among the tests that are not hits."
     every = factors.covariates
     strict = Strict(Covariates(left_out.join(every.values), every.slope_covariance), null_variance, table)
     covariates = Covariates(added.join(covariates.values), covariates.slope_covariance)
@@ -88,9 +88,10 @@ def _summary(table: pd.DataFrame, design: Design, requested: bool) -> str:
     counts = table["role"].value_counts()
     if (adjusted := counts.get(ADJUSTED, 0)) == len(table):
         return f"Adjusted for {counted(adjusted, 'latent factor')}."
-    why = {OWN: f"taken for effects of {design.tested} itself", WEAK: "too weak to be worth their cost"}
+    why = {OWN: f"as part of the effect of {design.tested}", WEAK: "as too weak to help"}
     reasons = [f"{counts[role]} {reason}" for role, reason in why.items() if role in counts]
-    return f"Adjusted for {adjusted} of {counted(len(table), 'latent factor')}, leaving out {' and '.join(reasons)}."
+    found = counted(len(table), "latent factor")
+    return f"Found {found} and adjusted for {adjusted or 'none'}, leaving out {' and '.join(reasons)}."
 
 
 def _methods(table: pd.DataFrame, factors: Factors, requested: bool) -> list[Statement]:
