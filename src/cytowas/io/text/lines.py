@@ -30,7 +30,7 @@ _HEAD_BYTES = 2**16
 
 DAMAGE: tuple[type[Exception], ...] = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, isal_zlib.error)  # type: ignore[assignment]
 """What unpacking a damaged file raises."""
-_FAULTS = (*DAMAGE, OSError)
+_FAULTS: tuple[type[Exception], ...] = (*DAMAGE, OSError)
 
 
 @contextmanager
