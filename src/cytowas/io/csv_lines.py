@@ -27,26 +27,30 @@ def csv_lines(frame: pd.DataFrame, delimiter: str) -> pa.Buffer:
 
 def _parts(frame: pd.DataFrame, delimiter: str) -> Iterator[pa.Array]:
     """Each row's text for one column, or for a run of columns of floats."""
-    fractional = (frame.dtypes == np.float64).to_numpy(copy=True)
-    values = frame.iloc[:, fractional].to_numpy(float)
+    is_float = np.array([kind == np.float64 for kind in frame.dtypes])
+    values, fractional = frame.iloc[:, is_float].to_numpy(float), is_float.copy()
     # JSON has no infinity, and would add .0 to a column of counts.
-    fractional[fractional] = (values > np.floor(values)).any(axis=0) & ~np.isinf(values).any(axis=0)
+    fractional[is_float] = (values > np.floor(values)).any(axis=0) & ~np.isinf(values).any(axis=0)
     for is_fractional, run in groupby(range(len(fractional)), fractional.__getitem__):
-        columns = frame.iloc[:, list(run)]
+        columns = list(run)
         if is_fractional:
-            yield _floats(columns.to_numpy(), delimiter)
+            yield _floats(values[:, is_float[: columns[0]].sum() :][:, : len(columns)], delimiter)
         else:
-            yield from (cells_of(column) for _, column in columns.items())
+            yield from (cells_of(frame.iloc[:, column]) for column in columns)
 
 
 def _floats(values: np.ndarray, delimiter: str) -> pa.Array:
     """A JSON array of rows is nearly CSV, and orjson finds the shortest exact digits several times as fast as Arrow."""
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     if np.isnan(values).any():
-        text = text.replace(b"null", b"")
+        text = text.translate(None, b"nul")
     if delimiter != ",":
         text = text.replace(b",", delimiter.encode())
-    return pc.split_pattern(pa.array([text[2:-2]]).view(pa.string()), f"]{delimiter}[").flatten()
+    # Cut before each row's bracket, and drop that and the two characters that end the row.
+    starts = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("["))[1:]
+    offsets = pa.py_buffer(np.append(starts, len(text)).astype(np.int32))
+    rows = pa.Array.from_buffers(pa.binary(), len(values), [None, offsets, pa.py_buffer(text)])
+    return pc.binary_slice(rows, 1, -2).view(pa.string())
 
 
 def cells_of(column: pd.Series) -> pa.Array:
