@@ -48,10 +48,12 @@ def text_cells(path: Path, choose: Chooser) -> pd.DataFrame:
 
 
 def _joined(parts: Iterable[pa.Table], path: Path) -> pd.DataFrame:
-    held, size = [], 0
+    held, size, checked = [], 0, 0
     for part in parts:
         held.append(part)
-        require_memory(size := size + part.nbytes, f"Reading {path}")
+        # Asking the system how much memory is in use takes a third as long as parsing a piece.
+        if (size := size + part.nbytes) > 1.1 * checked + 4 * _PIECE_BYTES:
+            require_memory(checked := size, f"Reading {path}")
     return pa.concat_tables(held, promote_options="default").to_pandas(split_blocks=True, use_threads=False)
 
 

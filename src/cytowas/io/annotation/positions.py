@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from cytowas import journal
 from cytowas.errors import InputError, counted, listing
 from cytowas.io import Source, as_path, describe
-from cytowas.io.annotation.cpg_ids import base_names
+from cytowas.io.annotation.cpg_ids import base_names, positions_in
 from cytowas.io.annotation.genome import as_chromosomes, build_named_in, build_that_fits, loci
 from cytowas.io.annotation.probe_table import as_flags, read_probe_table
 from cytowas.io.matrices.store import is_store, read_store
@@ -149,13 +149,9 @@ def rows_for(annotation: pd.DataFrame, cpgs: pd.Index) -> pd.DataFrame:
     """The annotation of each CpG, by its full ID or else without a design suffix; missing if it has none."""
     if annotation.index.equals(cpgs):
         return annotation
-    if not annotation.index.is_unique:
-        annotation = annotation[~annotation.index.duplicated()]
-    positions = annotation.index.get_indexer(cpgs)
+    positions = positions_in(annotation.index, cpgs)
     if (lost := positions < 0).any():
-        names = base_names(annotation.index)
-        first = np.flatnonzero(~names.duplicated())
-        positions[lost] = np.append(first, -1)[names[first].get_indexer(base_names(cpgs[lost]))]
+        positions[lost] = positions_in(base_names(annotation.index), base_names(cpgs[lost]))
     return annotation.reset_index(drop=True).reindex(positions).set_axis(cpgs)
 
 

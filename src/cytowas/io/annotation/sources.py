@@ -7,7 +7,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.errors import InputError
 from cytowas.io import Source
-from cytowas.io.annotation.cpg_ids import ARRAY_ID, look_like_cpgs
+from cytowas.io.annotation.cpg_ids import ARRAY_ID, look_like_cpgs, positions_in
 from cytowas.io.annotation.positions import read_annotation
 from cytowas.io.arrays.platforms import cached_platforms, official_manifest, platform_named
 from cytowas.matrix.blocks import BlockMatrix
@@ -44,7 +44,7 @@ def cached_annotation(cpgs: pd.Index) -> pd.DataFrame | None:
         except InputError as error:
             journal.warn(f"Ignored a cached manifest: {error}")
             continue
-        if annotation is not None and (found := (annotation.index.get_indexer(cpgs) >= 0).sum()) > most:
+        if annotation is not None and (found := (positions_in(annotation.index, cpgs) >= 0).sum()) > most:
             best, most = annotation, found
         if most == len(cpgs):
             break

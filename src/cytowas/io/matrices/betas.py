@@ -14,7 +14,7 @@ from cytowas import journal
 from cytowas.defaults import MIN_DEPTH
 from cytowas.errors import InputError, listing
 from cytowas.io import Source, as_path, describe
-from cytowas.io.annotation.cpg_ids import base_names, look_like_cpgs
+from cytowas.io.annotation.cpg_ids import base_names, look_like_cpgs, positions_in
 from cytowas.io.annotation.positions import rows_for
 from cytowas.io.annotation.sources import load_annotation
 from cytowas.io.matrices.anndata_files import is_anndata, read_anndata
@@ -29,7 +29,6 @@ from cytowas.io.matrices.store import is_store, read_store
 from cytowas.io.matrices.text_body import Chunk, RowFilter, read_text
 from cytowas.io.output import unguarded
 from cytowas.io.sequencing.files import count_files
-from cytowas.io.sequencing.merging import read_sequencing
 from cytowas.io.sheets.tables import PARQUET_ENDINGS, existing_file
 from cytowas.io.sheets.value_labels import LABELLED_FORMATS, read_labelled
 from cytowas.io.text.delimited import open_table
@@ -110,6 +109,8 @@ def _open(
 ) -> BlockMatrix:
     name, path = describe(source, role), as_path(source) if isinstance(source, str | os.PathLike) else None
     if path and not is_store(source) and (files := count_files(path)):
+        from cytowas.io.sequencing.merging import read_sequencing
+
         return _on_own_scale(read_sequencing(files, annotation, min_depth, only), values, name)
     if min_depth != MIN_DEPTH:
         raise InputError(f"--min-depth applies to files of sequencing counts, not to {name}.")
@@ -175,7 +176,7 @@ def _row_filter(only: pd.Index) -> RowFilter:
     examples = [_EXAMPLE_ROWS]
 
     def keep(cpgs: pd.Index) -> Flags:
-        wanted = base_names(cpgs).isin(only)
+        wanted = positions_in(only, base_names(cpgs)) >= 0
         wanted[: examples.pop() if examples else 0] = True
         return wanted
 

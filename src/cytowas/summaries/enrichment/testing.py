@@ -13,6 +13,7 @@ import pandas as pd
 from cytowas import journal
 from cytowas.defaults import HIT_FDR
 from cytowas.errors import InputError, counted, listing
+from cytowas.io.annotation.cpg_ids import positions_in
 from cytowas.io.annotation.positions import join_lists
 from cytowas.matrix.executor import map_in_order
 from cytowas.methods import Citation, Statement
@@ -94,7 +95,7 @@ def find_enrichment(found: HitGenes, sets: GeneSets, method: EnrichmentMethod, s
         chance = _smooth(is_hit.astype(float)) if method == "corrected" else np.full(len(genes), is_hit.mean())
     score = genes["score"].to_numpy() if method == "corrected" else is_hit
 
-    gene = genes.index.get_indexer(sets.members["gene"])
+    gene = positions_in(genes.index, pd.Index(sets.members["gene"]))
     owner, gene = sets.members["set"].to_numpy()[gene >= 0], gene[gene >= 0]
     size, observed, mass = (np.bincount(owner, w, len(sets.names)) for w in (None, score[gene], chance[gene]))
     chosen = np.flatnonzero((size >= sizes[0]) & (size <= min(sizes[1], len(genes) - 1)))

@@ -5,6 +5,8 @@ exposures have nothing in common. Each count is therefore compared with what it 
 replaced by one drawn at random from our CpGs of a like mean and variance. That null is a sum of binomials.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -15,6 +17,7 @@ from cytowas.summaries.lookup.published import Published
 
 NOMINAL = 0.05
 SMALLEST_P = 1e-100
+_NEGLIGIBLE = 1e-10 * SMALLEST_P
 # Deciles, or fewer bins where a stratum would otherwise have too few CpGs to compare.
 _BINS, _STRATUM = 10, 30
 
@@ -75,17 +78,25 @@ def upper_tail(least: int, draws: Integers, rates: Floats) -> float:
         return 1.0
     chances: Floats = np.ones(1)
     lowest = 0
-    for n, rate in zip(draws[draws > 0], rates[draws > 0], strict=True):
-        k = np.arange(n + 1)
-        ways = special.gammaln(k + 1)
-        terms = np.exp(ways[-1] - ways - ways[::-1] + special.xlogy(k, rate) + special.xlog1py(n - k, -rate))
-        (skipped, terms), (passed, chances) = _trimmed(terms), _trimmed(chances)
+    for n, rate in zip(draws[draws > 0].tolist(), rates[draws > 0].tolist(), strict=True):
+        (skipped, terms), (passed, chances) = _binomial(n, rate), _trimmed(chances)
         chances, lowest = np.convolve(chances, terms), lowest + skipped + passed
     return float(np.clip(chances[max(least - lowest, 0) :].sum(), SMALLEST_P, 1))
 
 
+@lru_cache(maxsize=2**12)
+def _binomial(n: int, rate: float) -> tuple[int, Floats]:
+    """Most studies have a few CpGs in each stratum, so the same distributions recur."""
+    k = np.arange(n + 1)
+    ways = special.gammaln(k + 1)
+    return _trimmed(np.exp(ways[-1] - ways - ways[::-1] + special.xlogy(k, rate) + special.xlog1py(n - k, -rate)))
+
+
 def _trimmed(chances: Floats) -> tuple[int, Floats]:
-    kept = np.flatnonzero(chances > 1e-10 * SMALLEST_P)
+    """The first count whose chance is not negligible, and the chances from there to the last such count."""
+    if min(chances[0], chances[-1]) > _NEGLIGIBLE:
+        return 0, chances
+    kept = np.flatnonzero(chances > _NEGLIGIBLE)
     return kept[0], chances[kept[0] : kept[-1] + 1]
 
 
