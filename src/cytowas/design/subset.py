@@ -20,6 +20,8 @@ _COMPARISONS_ONLY = (
     *(ast.boolop, ast.unaryop, ast.cmpop, ast.expr_context),
 )
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_R_OPERATORS = {"%in%": " in ", "!": " not ", "&&": "&", "||": "|"}
+_R_SYNTAX = re.compile(rf"{_QUOTED.pattern}|%in%|!(?!=)|&&|\|\||\bc\((?P<values>(?:{_QUOTED.pattern}|[^()'\"])*)\)")
 
 
 def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
@@ -28,6 +30,7 @@ def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
     Text is compared without regard to case. A sample that lacks one of the values is left out.
     """
     text, used = alias_columns(expression, list(sheet.columns), "The subset")
+    text = _R_SYNTAX.sub(_as_python, text)
     data = pd.DataFrame({alias: _comparable(sheet[name]) for alias, name in used.items()}, sheet.index)
     words = data.columns[~data.dtypes.map(pd.api.types.is_numeric_dtype).astype(bool)]
     data = data.assign(**{alias: as_read(data[alias].astype(str)) for alias in words})
@@ -58,6 +61,10 @@ def select_samples(sheet: pd.DataFrame, expression: str) -> pd.DataFrame:
     return sheet[chosen]
 
 
+def _as_python(match: re.Match[str]) -> str:
+    return _R_OPERATORS.get(match[0], match[0]) if match["values"] is None else f"[{match['values']}]"
+
+
 def _comparable(cells: pd.Series) -> pd.Series:
     if names_labels(cells.name):
         check_digits_kept(cells)
@@ -71,7 +78,7 @@ def _comparable(cells: pd.Series) -> pd.Series:
 
 def _is_named(code: str, expression: str) -> bool:
     value = re.escape(code.strip().removesuffix(".0"))
-    return bool(re.search(rf"(?i)(==|[\[,])\s*['\"]?{value}(?![\w.])", expression))
+    return bool(re.search(rf"(?i)(==|[\[,]|\bc\()\s*['\"]?{value}(?![\w.])", expression))
 
 
 def _check_comparisons(text: str, words: dict[str, str]) -> None:
