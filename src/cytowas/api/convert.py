@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cytowas import defaults, journal
 from cytowas.api.result import verb
-from cytowas.errors import counted
+from cytowas.errors import counted, listing
 from cytowas.io import Source, as_path
 from cytowas.io.matrices.betas import read_betas
 from cytowas.io.matrices.writing import KEEP_SHEET, check_destination, write_matrix
@@ -74,4 +74,6 @@ def convert(
     lost = [name for name, extra in extras.items() if extra is not None]
     if lost and path.suffix.lower() not in KEEP_SHEET:
         journal.note(f"This format holds the values alone; .zarr would also keep the {' and '.join(lost)}.")
+    elif samples is None and matrix.sheet is not None:
+        journal.note(f"Its sample sheet has the columns {listing(matrix.sheet.columns, 40)}.")
     return path

@@ -1,7 +1,6 @@
 """Illumina's IDAT files: the mean intensity at each bead address, in one colour channel."""
 
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
@@ -9,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from numpy.typing import NDArray
 
 from cytowas.errors import InputError
+from cytowas.io.text.lines import DAMAGE
 
+_FAULTS: tuple[type[Exception], ...] = (*DAMAGE, struct.error)
 _HEADER = struct.Struct("<4sqi")
 _FIELD = struct.Struct("<Hq")
 _COUNT, _ADDRESSES, _MEANS, _BEADS, _BARCODE, _POSITION = 1000, 102, 104, 107, 402, 404
@@ -80,7 +81,7 @@ def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, int]]:
         try:
             with igzip.GzipFile(fileobj=file) if packed else file as stream:
                 yield stream, size
-        except (EOFError, struct.error, zlib.error, isal_zlib.error, igzip.BadGzipFile) as error:  # type: ignore[misc]
+        except _FAULTS as error:
             raise InputError(f"{path} is cut short or damaged. Copy or download it again.") from error
 
 
