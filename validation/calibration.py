@@ -29,6 +29,8 @@ ORACLE = "true confounders"
 SLOW = ("reffree-ewas", "reffree-cellmix", "ewasher")
 STRICT, RECORDED = "auto, strict", "auto, batch recorded"
 QUICK = (ORACLE, "auto", STRICT, RECORDED, "none", "reference", "latent")
+# Given the same panel, the first two repeat `reference`; the last is `auto` without a panel.
+LIKE_OTHERS = ("houseman", "minfi", "latent")
 BASE = {"n": 100, "cell_shift": 0.07, "batch_sd": 0.01, "affected": 0.03, "exposure": "case", "panel": "right"}
 SETTINGS = {
     "Base": {},
@@ -169,10 +171,11 @@ def report(rows, columns):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     three = {"type": int, "nargs": 3, "metavar": "N"}
-    parser.add_argument("--studies", default=[30, 6, 2], help=f"for {QUICK}, for most, and for {SLOW}", **three)
-    parser.add_argument("--real", default=[60, 21, 6], help="null exposures on each cohort, likewise", **three)
+    parser.add_argument("--studies", default=[30, 12, 3], help=f"for {QUICK}, for most, and for {SLOW}", **three)
+    parser.add_argument("--real", default=[60, 60, 12], help="null exposures on each cohort, likewise", **three)
     parser.add_argument("--setting", action="append", choices=SETTINGS)
-    parser.add_argument("--correct", default=",".join([ORACLE, STRICT, RECORDED, *NAMES]))
+    usual = [ORACLE, STRICT, RECORDED, *(name for name in NAMES if name not in LIKE_OTHERS)]
+    parser.add_argument("--correct", default=",".join(usual))
     parser.add_argument("--checkpoint", help="a file to resume from; delete it when the code changes")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
