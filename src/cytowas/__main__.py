@@ -8,7 +8,8 @@ import os
 def run() -> None:
     """Run the command in a process of its own."""
     # Searching the libraries' objects for cycles, as they load and again at exit, is a quarter of a small run.
-    gc.set_threshold(300_000)
+    # With Numba and Matplotlib they number about 400,000.
+    gc.set_threshold(600_000)
     atexit.register(gc.freeze)
     # Verbs hold BLAS to one thread. Left alone, it starts one for each processor of the machine as it loads.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
