@@ -37,6 +37,8 @@ _COLOURS = [
     "#44AA99",
     "#555555",
 ]
+SMALLEST_P = 1e-300
+"""Smaller p-values lose their digits, and then become 0."""
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -69,25 +71,33 @@ def strength(p: ArrayLike) -> Floats:
     """Where p-values lie on an axis of −log₁₀ p, which has no room for 0."""
     # NumPy asks a Series for attributes that pandas looks for in the index, after hashing every CpG's name.
     values = p.to_numpy(float) if isinstance(p, pd.Series) else np.asarray(p, float)
-    return -np.log10(np.maximum(values, 1e-300))
+    return -np.log10(np.maximum(values, SMALLEST_P))
 
 
 def points(
-    ax: Axes, x: Floats, y: Floats, colour: str, size: float = 2.4, label: str | None = None, cells: int = 300
+    ax: Axes,
+    x: Floats,
+    y: Floats,
+    colour: str,
+    size: float = 2.4,
+    label: str | None = None,
+    cells: tuple[int, int] = (300, 300),
 ) -> None:
-    """Draw a point for each of very many CpGs."""
-    shown = _visible(x, y, cells)
+    """Draw a point for each of very many CpGs. The ``cells`` across and up should be a third of a point wide."""
+    shown = _visible(x, y, *cells)
     ax.plot(x[shown], y[shown], "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True, label=label)
 
 
-def _visible(x: Floats, y: Floats, cells: int) -> Integers:
+def _visible(x: Floats, y: Floats, across: int, up: int) -> Integers:
     """One finite point from each cell of a fine grid: a million points look the same, and draw quickly."""
     finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-    if len(finite) < cells:
+    if len(finite) < up:
         return finite
-    column, row = (((v - v.min()) / (np.ptp(v) or 1) * (cells - 1)).astype(int) for v in (x[finite], y[finite]))
-    grid = np.full(cells * cells, -1)
-    grid[column * cells + row] = finite
+    column, row = (
+        ((v - v.min()) * ((n - 1) / (np.ptp(v) or 1))).astype(int) for v, n in ((x[finite], across), (y[finite], up))
+    )
+    grid = np.full(across * up, -1)
+    grid[column * up + row] = finite
     return grid[grid >= 0]
 
 
@@ -155,8 +165,10 @@ def cut(label: object, most: int) -> str:
 
 
 def p_in_words(p: float) -> str:
-    """Such as 0.013 or 4.2 × 10⁻⁹."""
+    """Such as p = 0.013 or p = 4.2 × 10⁻⁹."""
     if p >= 1e-3:
-        return f"{p:.2g}"
-    mantissa, exponent = f"{max(p, 1e-300):.1e}".split("e-")
-    return f"{mantissa.removesuffix('.0')} × 10⁻{exponent.lstrip('0').translate(_RAISED)}"
+        return f"p = {p:.2g}"
+    if p <= SMALLEST_P:
+        return "p < 10⁻³⁰⁰"
+    mantissa, exponent = f"{p:.1e}".split("e-")
+    return f"p = {mantissa.removesuffix('.0')} × 10⁻{exponent.lstrip('0').translate(_RAISED)}"

@@ -33,14 +33,14 @@ def plot_manhattan(ax: Axes, results: pd.DataFrame) -> Axes:
     x, odd = _along_genome(ax, placed)
     y, hits = strength(placed["p"]), (placed["fdr"] < HIT_FDR).to_numpy()
     for part, colour in ((~hits & ~odd, GREY), (~hits & odd, PALE)):
-        points(ax, x[part], y[part], colour, 2.4, cells=700)
+        points(ax, x[part], y[part], colour, 2.4, cells=(700, 200))
     many = hits.sum() > 200
     for part, colour in ((hits & ~odd, BLUE), (hits & odd, SKY if many else BLUE)):
-        points(ax, x[part], y[part], colour, 2.6 if many else 4, cells=2000)
+        points(ax, x[part], y[part], colour, 2.6 if many else 4, cells=(700, 2000))
 
     threshold = epigenome_wide(results["p"].count())
     line = float(strength(threshold))
-    ax.axhline(line, color=ORANGE, linewidth=0.7, label=f"Epigenome-wide, p = {p_in_words(threshold)}")
+    ax.axhline(line, color=ORANGE, linewidth=0.7, label=f"Epigenome-wide, {p_in_words(threshold)}")
     if n_hits := (results["fdr"] < HIT_FDR).sum():
         # Benjamini and Hochberg's cut-off, which lies between the weakest hit and the strongest other CpG.
         height = float(strength(HIT_FDR * n_hits / results["fdr"].count()))

@@ -33,5 +33,10 @@ def plot_p_values(ax: Axes, studies: Mapping[str, Floats]) -> Axes:
         expected, observed = -np.log10((shown + 0.5) / len(p)), strength(np.sort(p)[shown])
         points(ax, expected, observed, colour, label=f"{name} (λ = {inflation(p):.2f})")
     ax.set(xlabel="Expected −log₁₀ p", ylabel="Observed −log₁₀ p")
-    ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
+    # Where many p-values are at the floor, the curves rise at once and leave room only below them.
+    curves = np.concatenate([line.get_xydata() for line in ax.lines[-len(studies) :]])
+    across, up = (curves / np.maximum(curves.max(axis=0, initial=0), 1)).T
+    legend = ax.legend(loc="upper left", markerscale=2.5, handletextpad=0.1)
+    if ((across < 0.55) & (up > 0.75)).any():
+        legend.set(loc="lower right", bbox_to_anchor=(1, 0.07))
     return ax

@@ -188,7 +188,7 @@ def regions_section(
     parts: list[str | Table | Plot] = [found, *([region_table(table)] if len(table) else [])]
     for number, name in enumerate(region_names(called.head(_PLOTTED))):
         span, row = span_of(number, study.table, table), table.iloc[number]
-        note = f": {counted(row['n_cpgs'], 'CpG')}, family-wise p = {p_in_words(row['p_familywise'])}"
+        note = f": {counted(row['n_cpgs'], 'CpG')}, family-wise {p_in_words(row['p_familywise'])}"
         draw = partial(plot_region, betas=betas, study=study, span=span, annotation=annotation, note=note)
         caption = f"The region {span} (shaded) and the CpGs around it."
         if not number:

@@ -72,7 +72,7 @@ def plot_cpg(ax: Axes, y: Floats, study: Association, row: int, adjusted: bool =
     design, result = study.design, study.table.iloc[row]
     exposure = exposure_of(design)
     modifier, parts = modifier_of(design)
-    grouped = isinstance(exposure.dtype, pd.CategoricalDtype) or exposure.nunique() <= _FEW_VALUES
+    grouped = _is_grouped(exposure)
     groups = in_groups(exposure) if grouped else None
     x = exposure.to_numpy(float) if groups is None else groups.cat.codes.to_numpy(float)
     size, opacity = (3.5, 0.8) if len(y) < 150 else (2.2, 0.5) if len(y) < _MANY else (1.2, 0.3)
@@ -94,10 +94,14 @@ def plot_cpg(ax: Axes, y: Floats, study: Association, row: int, adjusted: bool =
     if modifier:
         ax.legend(handles, parts, title=modifier, loc="center left", bbox_to_anchor=(1, 0.5), handletextpad=0)
     gene = f" ({short(result['gene'].split(';')[0], 12)})" if pd.notna(result.get("gene")) else ""
-    test = f"p = {p_in_words(result['p'])} for {design.tested_in_words}" if pd.notna(result["p"]) else "not tested"
+    test = f"{p_in_words(result['p'])} for {design.tested_in_words}" if pd.notna(result["p"]) else "not tested"
     ax.set_title(f"{short(result.name)}{gene}\n{wrapped(ax, test)}", fontsize="medium")
     ax.set(xlabel=short(exposure.name, 32), ylabel="Adjusted beta value" if adjusted else "Beta value")
     return ax
+
+
+def _is_grouped(exposure: pd.Series) -> bool:
+    return isinstance(exposure.dtype, pd.CategoricalDtype) or exposure.nunique() <= _FEW_VALUES
 
 
 def _summarise(ax: Axes, positions: Floats, values: Floats, width: float) -> None:
@@ -122,7 +126,9 @@ def top_cpgs(strongest: dict[int, Floats], study: Association) -> list[Plot]:
     """Figures for a report, of the values of some rows of the results; one row of them unless all are hits."""
     table = study.table
     rows = list(strongest)[: None if study.n_hits >= len(strongest) else _IN_A_ROW]
-    marks = "Boxes mark the median and quartiles, and lines the least-squares fit, without the model's covariates."
+    marks = "Lines are least-squares fits, without the model's covariates."
+    if _is_grouped(exposure_of(study.design)):
+        marks = "Boxes mark the median and quartiles."
     plots, height = [], 2.7 if study.design.interaction is None else 3.3
     for first in range(0, len(rows), _IN_A_ROW):
         shown = rows[first : first + _IN_A_ROW]

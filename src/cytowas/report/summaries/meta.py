@@ -119,8 +119,6 @@ def _pooled(analysis: MetaAnalysis) -> list[str | Table | Plot]:
         top["gene"] = top["gene"].map(lambda genes: cut(genes, 16), na_action="ignore")
     top["i2"] = top["i2"].round().astype("Int64")
     top["direction"] = top["direction"].str.replace("-", "−")
-    for column in ("p", "fdr", "p_random", "p_left_out"):
-        top[column] = top[column].astype(object).mask(top[column] < 1e-300, "<1e−300")
     forests = tuple(partial(plot_forest, analysis=analysis, position=row) for row in rows[:_FORESTS])
     names = tuple(f"forest_{cpg}" for cpg in top.index[:_FORESTS])
     parts: list[str | Table | Plot] = [
