@@ -1,5 +1,6 @@
 """Runs an association study: a correction, then the test of every CpG."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,10 +16,11 @@ from cytowas.association.study import Adjustment, Study
 from cytowas.design.model_matrix import Design
 from cytowas.errors import counted
 from cytowas.inference.empirical_null import EmpiricalNull, fit_empirical_null
-from cytowas.inference.linear import LinearFit, ordinary_tests
+from cytowas.inference.estimates import Tests
+from cytowas.inference.linear import LinearFit, Model, ordinary_tests
 from cytowas.inference.outcomes import PredictedByCovariatesError
 from cytowas.inference.robust import winsorised
-from cytowas.inference.testing import fit_design, pools_cpgs, run_tests
+from cytowas.inference.testing import fit_design, fit_models, pools_cpgs, run_tests
 from cytowas.io.annotation.positions import annotate
 from cytowas.io.annotation.sources import annotation_of
 from cytowas.matrix.blocks import BlockMatrix
@@ -92,8 +94,8 @@ def analyse(study: Study, correct: Correct, compared: bool = True) -> Analysis:
     """Apply a correction and test every CpG, with it and, if it is to be ``compared``, without it."""
     adjustment = apply_correction(correct, study)
     journal.note(adjustment.summary)
-    adjusted = associate_adjusted(study, adjustment)
-    table, trimmed = adjusted.table.assign(**_strict_columns(study, adjustment, adjusted)), None
+    adjusted, unadjusted, strict_p = _associate_all(study, adjustment, compared)
+    table, trimmed = adjusted.table.assign(**_strict_columns(adjustment, adjusted, strict_p)), None
     if study.trim:
         given = reused(on_scale, study.of_tested_cpgs().matrix, study.scale)
         analysed = given.samples.get_indexer(adjusted.design.samples)
@@ -101,49 +103,83 @@ def analyse(study: Study, correct: Correct, compared: bool = True) -> Analysis:
     annotation, variables = annotation_of(study.matrix), study.design.columns.to_numpy(float)
     table = mark_probes(annotate(table, annotation), FDR, study.of_tested_cpgs().betas, variables, annotation)
     adjusted = replace(adjusted, table=table)
-    unchanged = adjusted.design is study.design and adjustment.tests is None
-    unadjusted = adjusted if unchanged or not compared else associate(study, study.design)
     fractions = study.fractions if adjustment.composition is None else adjustment.composition.fractions
     links = None if fractions is None else _fraction_links(fractions, study.design)
     methods = describe_model(study, adjustment, adjusted.design, adjusted.n_tested)
     methods += record_failed_fits(adjusted.table)
     findings = describe_findings(FDR, adjusted.n_hits, adjusted.n_bonferroni_hits, adjusted.inflation)
-    return Analysis(adjusted, unadjusted, adjustment, links, (*methods, findings), trimmed)
+    return Analysis(adjusted, unadjusted or adjusted, adjustment, links, (*methods, findings), trimmed)
 
 
 def associate_adjusted(study: Study, adjustment: Adjustment) -> Association:
     """Test every CpG beside the adjustment's covariates, or take its own tests."""
-    design = study.design.adjusted_for(adjustment.covariates)
-    if (tests := adjustment.tests) is None:
-        return associate(study, design, adjustment.covariates.slope_covariance, record=True)
+    return _associate_all(study, replace(adjustment, strict=None), compared=False)[0]
+
+
+def associate(study: Study, design: Design) -> Association:
+    """Test the design's last columns at every CpG that the filters leave."""
+    return _associations(study, [Model(design)], None, record=False)[0][0]
+
+
+def _associate_all(
+    study: Study, adjustment: Adjustment, compared: bool
+) -> tuple[Association, Association | None, Floats | None]:
+    """With the adjustment; without it, if ``compared``; and the p-values with every factor. ``None`` for the same."""
+    covariates, strict = adjustment.covariates, adjustment.strict
+    design = study.design.adjusted_for(covariates)
+    if adjustment.tests is not None:
+        own = _from_tests(study, design, adjustment.tests)
+        return own, associate(study, study.design) if compared else None, None
+    compared = compared and design is not study.design
+    models = [Model(design, covariates.slope_covariance), *[Model(study.design)] * compared]
+    every, stricter = covariates if strict is None else strict.in_place_of_factors(covariates), None
+    if every.values.shape[1] > covariates.values.shape[1]:
+        stricter = Model(study.design.adjusted_for(every), every.slope_covariance)
+    results, strict_p = _associations(study, models, stricter, record=True)
+    return results[0], results[1] if compared else None, strict_p
+
+
+def _associations(
+    study: Study, models: Sequence[Model], strict: Model | None, record: bool
+) -> tuple[list[Association], Floats | None]:
+    """Each model's table, and the ``strict`` one's p-values.
+
+    For the first model, ``record`` notes what was missing, clipped or untestable, and describes each CpG.
+    """
+    # Filters must change no p-value, so the CpGs that they leave out are still fitted if tests draw on them.
+    study = study if pools_cpgs(study.design, study.p_values) else study.of_tested_cpgs()
+    betas_tested, every_model = study.scale == "beta", [*models, *filter(None, [strict])]
+    fits = fit_models(study.outcome, every_model, study.p_values, study.robust, record and betas_tested)
+    beta_fits = fit_models(study.beta_outcome, models, study.p_values, study.robust, record)
+    results: list[Association] = []
+    for (design, _), (fitted, fit) in zip(models, fits, strict=False):
+        if record and not results:
+            _record(study, design, fit)
+        tests = run_tests(fitted, design, fit, study.p_values, study.seed)
+        on_betas = fit if betas_tested else next(beta_fits)[1]
+        table = tests.table(study.matrix.cpgs, delta_beta=on_betas.effect)
+        table = table.assign(**descriptive_columns(on_betas, design))
+        if design.n_tested > 1:
+            table["f"] = tests.f
+            table[[f"effect:{name}" for name in design.columns.columns[-design.n_tested :]]] = fit.coefficients
+        results.append(_filtered(study, table, design))
+    return results, None if strict is None else _strict_p(study, strict.design, *next(fits))
+
+
+def _strict_p(study: Study, design: Design, fitted: BlockMatrix, fit: LinearFit) -> Floats:
+    try:
+        p = run_tests(fitted, design, fit, study.p_values, study.seed).p
+    except PredictedByCovariatesError:
+        journal.warn("All the latent factors together predict the outcome perfectly, so p_strict is left empty.")
+        p = np.full(len(fit.n), np.nan)
+    return p if study.selection.rows is None else p[study.selection.rows]
+
+
+def _from_tests(study: Study, design: Design, tests: Tests) -> Association:
     fit = fit_design(study.beta_outcome, design, describe=True)[1]
     _record(study, design, fit)
     slope = 1.0 if study.scale == "beta" else study.beta_outcome.stack(_beta_per_m)
     table = tests.table(study.matrix.cpgs, delta_beta=tests.effect * slope).assign(**descriptive_columns(fit, design))
-    return _filtered(study, table, design)
-
-
-def associate(
-    study: Study, design: Design, slope_covariance: Floats | None = None, record: bool = False
-) -> Association:
-    """Test the design's last columns at every CpG that the filters leave.
-
-    ``record`` notes what was missing, clipped or untestable, and adds each CpG's descriptive columns.
-    """
-    study, betas_tested = _to_fit(study, design), study.scale == "beta"
-    fitted, fit = fit_design(
-        study.outcome, design, study.p_values, study.robust, "Fitting", slope_covariance, record and betas_tested
-    )
-    if record:
-        _record(study, design, fit)
-    tests = run_tests(fitted, design, fit, study.p_values, study.seed)
-    on_betas = fit
-    if not betas_tested:
-        on_betas = fit_design(study.beta_outcome, design, study.p_values, study.robust, describe=record)[1]
-    table = tests.table(study.matrix.cpgs, delta_beta=on_betas.effect).assign(**descriptive_columns(on_betas, design))
-    if design.n_tested > 1:
-        table["f"] = tests.f
-        table[[f"effect:{name}" for name in design.columns.columns[-design.n_tested :]]] = fit.coefficients
     return _filtered(study, table, design)
 
 
@@ -152,32 +188,13 @@ def _filtered(study: Study, table: pd.DataFrame, design: Design) -> Association:
     return Association(table.assign(bonferroni=bonferroni(table["p"])), design)
 
 
-def _to_fit(study: Study, design: Design) -> Study:
-    """Filters must change no p-value, so the CpGs that they leave out are still fitted if tests draw on them."""
-    return study if pools_cpgs(design, study.p_values) else study.of_tested_cpgs()
-
-
-def _strict_columns(study: Study, adjustment: Adjustment, adjusted: Association) -> dict[str, Floats]:
+def _strict_columns(adjustment: Adjustment, adjusted: Association, p: Floats | None) -> dict[str, Floats]:
     """The tests adjusted for every factor, and by genomic control for any that is too faint to be seen."""
     if (strict := adjustment.strict) is None:
         return {}
-    p = adjusted.table["p"].to_numpy()
-    every = strict.in_place_of_factors(adjustment.covariates)
-    if every.values.shape[1] > adjustment.covariates.values.shape[1]:
-        p = _p_values(study, study.design.adjusted_for(every), every.slope_covariance)
-    p = genomic_control(p, strict.null_variance, study.design.n_tested)
+    p = adjusted.table["p"].to_numpy() if p is None else p
+    p = genomic_control(p, strict.null_variance, adjusted.design.n_tested)
     return {"p_strict": p, "fdr_strict": benjamini_hochberg(p)}
-
-
-def _p_values(study: Study, design: Design, slope_covariance: Floats | None) -> Floats:
-    study = _to_fit(study, design)
-    fitted, fit = fit_design(study.outcome, design, study.p_values, study.robust, "Fitting", slope_covariance)
-    try:
-        p = run_tests(fitted, design, fit, study.p_values, study.seed).p
-    except PredictedByCovariatesError:
-        journal.warn("All the latent factors together predict the outcome perfectly, so p_strict is left empty.")
-        p = np.full(len(fit.n), np.nan)
-    return p if study.selection.rows is None else p[study.selection.rows]
 
 
 def _beta_per_m(betas: Floats) -> Floats:

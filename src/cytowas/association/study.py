@@ -14,7 +14,8 @@ from cytowas.design.model_matrix import Covariates, Design
 from cytowas.inference.estimates import Tests
 from cytowas.inference.robust import trimmed, winsorised
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.reuse import is_shared, resident, reused
+from cytowas.matrix.resources import spare_memory
+from cytowas.matrix.reuse import is_shared, reused
 from cytowas.matrix.scales import on_scale
 from cytowas.methods import Statement
 from cytowas.options import Scale
@@ -118,4 +119,4 @@ def _as_tested(matrix: BlockMatrix, scale: Scale, trim: float | None, winsorise:
     values = on_scale(matrix, scale)
     values = values.transform(partial(trimmed, ranges=trim)) if trim else values
     values = values.transform(partial(winsorised, share=winsorise)) if winsorise else values
-    return resident(values) if is_shared(matrix) else values
+    return values.held(spare_memory() / 2) if is_shared(matrix) else values

@@ -8,6 +8,7 @@ from cytowas.design.model_matrix import Design
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.reuse import reused
 from cytowas.numerics import Flags, Floats
+from cytowas.numerics.least_squares import row_squares
 from cytowas.numerics.weighted import split_missing
 
 
@@ -32,7 +33,7 @@ def describe_rows(block: Floats, cases: Flags | None) -> Floats:
         np.full(n_rows, n_samples),
         np.full(n_rows, cases.sum()),
     )
-    total, squares = block @ np.ones(n_samples), np.einsum("ij,ij->i", block, block)
+    total, squares = block @ np.ones(n_samples), row_squares(block)
     if len(gaps := np.flatnonzero(np.isnan(total))):
         rows = block[gaps]
         values, observed = split_missing(rows)

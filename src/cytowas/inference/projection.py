@@ -18,7 +18,7 @@ from cytowas.matrix.blocks import BlockMatrix
 from cytowas.matrix.resources import spare_memory
 from cytowas.matrix.reuse import commons, is_shared, reused
 from cytowas.numerics import Floats
-from cytowas.numerics.least_squares import RowFits, directions_outside, fit_rows, fits_from, row_squares
+from cytowas.numerics.least_squares import RowFits, directions_added, fit_rows, fits_from, row_squares
 
 R = TypeVar("R")
 
@@ -52,10 +52,10 @@ class Projection:
         n_cpgs, n_samples = self._matrix.shape
         if exposures is not self._exposures:
             self._exposures, self._span, self._coordinates = exposures, np.empty((n_samples, 0)), np.empty((n_cpgs, 0))
-        if not _added(basis, self._span).shape[1]:
+        if not directions_added(basis, self._span).shape[1]:
             return True
         coming = exposures.loc[self._matrix.samples].to_numpy(float)
-        new = _added(np.hstack([basis, coming]), self._span)
+        new = directions_added(np.hstack([basis, coming]), self._span)
         width = self._span.shape[1] + new.shape[1]
         if 2 * width > n_samples or 8 * n_cpgs * width > spare_memory() / 3:
             return False
@@ -80,9 +80,3 @@ def fit_matrix(matrix: BlockMatrix, basis: Floats) -> RowFits:
     """Regress every row on an orthonormal basis."""
     fits: Any = projected_fits(matrix, basis, lambda fits: fits)
     return matrix.stack(partial(fit_rows, basis=basis)) if fits is None else fits
-
-
-def _added(columns: Floats, span: Floats) -> Floats:
-    """An orthonormal basis of what the columns add to the span. A second round removes rounding errors."""
-    new = directions_outside(columns, span)[0]
-    return directions_outside(new, span)[0] if new.shape[1] else new

@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from cytowas.numerics import Flags, Floats
-from cytowas.numerics.cholesky import factorise, kernel, solve_lower, solve_upper
+from cytowas.numerics.cholesky import factorise, kernel, solve_lower, solve_upper, summing_kernel
 
 _EXPOSURE_LEVELS = 10
 # Tails are taken as normal when skewness and kurtosis would change them by less than this share,
@@ -72,11 +72,22 @@ class PermutationTest:
 
 def _shape(vectors: Floats) -> tuple[Floats, Floats, Floats]:
     """The variance, skewness and size of the excess kurtosis of centred vectors."""
-    n, squares = vectors.shape[-1], vectors * vectors
-    variance = squares.mean(axis=-1)
-    skewness = np.vecdot(squares, vectors) / (n * variance**1.5)
+    n = vectors.shape[-1]
+    _sum_powers(np.require(vectors, float, ["C", "W"]).reshape(-1, n), sums := np.empty((3, vectors.size // n)))
+    variance, third, fourth = sums / n
     # The added constant stands for the higher moments, which matter when the fourth happens to vanish.
-    return variance, skewness, np.abs(np.vecdot(squares, squares) / (n * variance**2) - 3) + 0.2
+    return variance, third / variance**1.5, np.abs(fourth / variance**2 - 3) + 0.2
+
+
+@summing_kernel
+def _sum_powers(rows: Floats, sums: Floats) -> None:
+    """Each row's sums of second, third and fourth powers."""
+    for row in range(len(rows)):
+        second = third = fourth = 0.0
+        for sample in range(rows.shape[1]):
+            square = rows[row, sample] * rows[row, sample]
+            second, third, fourth = second + square, third + square * rows[row, sample], fourth + square * square
+        sums[0, row], sums[1, row], sums[2, row] = second, third, fourth
 
 
 def _exposure_atoms(exposure: Floats) -> tuple[Floats, Floats]:

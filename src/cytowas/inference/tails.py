@@ -16,6 +16,7 @@ import numpy as np
 from scipy import special
 
 from cytowas.design.model_matrix import Design
+from cytowas.design.name_order import name_order
 from cytowas.inference.estimates import Tests
 from cytowas.inference.jackknife import POOLED_CPGS, JackknifeTest, PooledNull, pool
 from cytowas.inference.linear import LinearFit, moderated_tests, ordinary_tests, variance_prior
@@ -42,7 +43,7 @@ def protected_tests(matrix: BlockMatrix, design: Design, fit: LinearFit, seed: i
     if design.n_tested == 1 and design.groups is None:
         comparison = _Comparison(_exchangeable(design.exposure, design.null_basis), design.null_basis, prior)
         residuals = partial(filled_residuals, basis=design.null_basis)
-        comparison.calibrate(varying, residuals, design.samples.argsort(), seed)
+        comparison.calibrate(varying, residuals, name_order(design.samples)[0], seed)
         excess = _single_excess(matrix.select_rows(rows), comparison, residuals, fit, tests, rows)
     else:
         excess = _general_excess(matrix.select_rows(rows), varying, design, tests.p[rows], seed)
@@ -115,7 +116,7 @@ def _general_excess(small: BlockMatrix, varying: BlockMatrix, design: Design, p:
     Those are each level against the rest, and with groups its parts between and within them. The test's
     chi-squared statistic loses what the t distribution overstates in the worst of them.
     """
-    null_basis, groups, by_name = design.null_basis, design.grouping, design.samples.argsort()
+    null_basis, groups, by_name = design.null_basis, design.grouping, name_order(design.samples)[0]
     views: list[tuple[Callable[[Floats], Floats], Integers]] = [(np.asarray, by_name)]
     if groups is not None:
         first_member = np.unique(groups.codes[by_name], return_index=True)[1]
@@ -133,8 +134,9 @@ def _general_excess(small: BlockMatrix, varying: BlockMatrix, design: Design, p:
 
     def excess(block: Floats, p: Floats) -> Floats:
         statistic, loss = special.chdtri(design.n_tested, np.maximum(p, _SMALLEST)), np.zeros(len(block))
+        residuals = filled_residuals(block, null_basis)
         for (view, _), found in zip(views, comparisons, strict=True):
-            rows = seen(block, view)
+            rows = _centred(view(residuals))
             for by_t, protected in (_chi_squares(comparison, rows) for comparison in found):
                 loss = np.maximum(loss, (by_t - protected) * statistic / np.maximum(by_t, statistic))
         return np.where(loss > 0, special.chdtrc(design.n_tested, statistic - loss) - p, 0.0)
@@ -150,7 +152,7 @@ def _simple_exposures(design: Design) -> Floats:
     columns = design.columns.to_numpy(float)[:, -design.n_tested :]
     if design.n_tested == 1:
         return columns.T
-    basis, by_name = np.linalg.qr(columns - columns.mean(axis=0)).Q, design.samples.argsort()
+    basis, by_name = np.linalg.qr(columns - columns.mean(axis=0)).Q, name_order(design.samples)[0]
     distinct = by_name[np.sort(np.unique(columns[by_name].round(9), axis=0, return_index=True)[1])]
     by_leverage = distinct[np.argsort(-np.vecdot(basis, basis)[distinct].round(9), kind="stable")]
     return basis[by_leverage[: design.n_tested + 1]] @ basis.T

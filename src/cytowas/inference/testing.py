@@ -1,5 +1,6 @@
 """Chooses the fit and the test that a design and the options call for."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 from cytowas.design.model_matrix import Design
 from cytowas.inference.descriptives import cases_in, describe_matrix, describe_rows
 from cytowas.inference.estimates import Tests
-from cytowas.inference.linear import Fitter, LinearFit, fit_linear, moderated_tests, ordinary_tests
+from cytowas.inference.linear import Fitter, LinearFit, Model, fit_linear, fit_together, moderated_tests, ordinary_tests
 from cytowas.inference.outcomes.testing import outcome_tests
 from cytowas.inference.robust import fit_robust_rows, pseudo_observations
 from cytowas.inference.sandwich import fit_sandwich_rows
@@ -59,6 +60,25 @@ def fit_design(
         # R gives Huber's fit no degrees of freedom, and so a z-test.
         fit = replace(fit, df=np.full(len(fit.df), np.inf))
     return matrix, fit
+
+
+def fit_models(
+    matrix: BlockMatrix, models: Sequence[Model], p_values: PValues, robust: bool, describe: bool
+) -> Iterator[tuple[BlockMatrix, LinearFit]]:
+    """:func:`fit_design` for each of a study's models, of which only the first is described.
+
+    Least squares takes little longer than reading the matrix, so such fits share one pass.
+    """
+    design = models[0].design
+    plain = design.outcome is not None or not (robust or p_values == "sandwich" or design.groups is not None)
+    if plain and not is_shared(matrix) and all(model.design.samples.equals(matrix.samples) for model in models):
+        summary = partial(describe_rows, cases=cases_in(design)) if describe else None
+        fits = fit_together(matrix, models if p_values == "auto" else [Model(each) for each, _ in models], summary)
+        while fits:
+            yield matrix, fits.pop(0)
+    else:
+        for position, (each, covariance) in enumerate(models):
+            yield fit_design(matrix, each, p_values, robust, "Fitting", covariance, describe and not position)
 
 
 def run_tests(fitted: BlockMatrix, design: Design, fit: LinearFit, p_values: PValues, seed: int) -> Tests:

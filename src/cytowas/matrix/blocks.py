@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, Protocol, Self, TypeVar
 
@@ -86,7 +86,9 @@ class BlockMatrix:
             return self
         positions = self.samples.get_indexer(samples)
         depth = self.depth and self.depth.select_samples(samples)
-        return replace(self, samples=samples, steps=(*self.steps, lambda block: block[:, positions]), depth=depth)
+        return replace(
+            self, samples=samples, steps=(*self.steps, partial(np.take, indices=positions, axis=1)), depth=depth
+        )
 
     def select_rows(self, positions: Integers) -> Self:
         """The rows at these increasing positions."""
@@ -106,14 +108,24 @@ class BlockMatrix:
         kept = min(most, len(self.cpgs))
         return self.select_rows(np.arange(kept) * len(self.cpgs) // max(kept, 1))
 
-    def held(self) -> Self:
-        """For many passes: the matrix in memory with its steps done if there is ample room, or else as it is."""
-        room = min(spare_memory() / 3, _HELD_BYTES if current.get().client is None else _HELD_BYTES / 4)
-        if not (self.steps or self.in_shared_files) or 8 * self.shape[0] * self.shape[1] > room:
+    def held(self, room: float | None = None) -> Self:
+        """For many passes: the matrix in memory with its steps done, or as it is if it needs more bytes than ``room``.
+
+        It is kept in single precision where that loses nothing, as for a store.
+        """
+        if not (self.steps or self.in_shared_files):
             return self
-        values = np.empty(self.shape)
-        for rows, block in self.map(lambda block, rows: (rows, block), range(len(values))):
-            values[rows.start : rows.stop] = block
+        if room is None:
+            room = min(spare_memory() / 3, _HELD_BYTES if current.get().client is None else _HELD_BYTES / 4)
+        first = self.read(slice(0, min(_FEWEST_ROWS, len(self.cpgs))))
+        kind = np.float32 if _in_single_precision(first) is not None else np.float64
+        if np.dtype(kind).itemsize * self.shape[0] * self.shape[1] > room:
+            return self
+        values, start = np.empty(self.shape, kind), 0
+        for block in self.map(_in_single_precision if kind is np.float32 else np.asarray):
+            if block is None:
+                return self
+            values[start : (start := start + len(block))] = block
         return replace(self, source=values, steps=())
 
     def map(self, function: Callable[..., R], *per_cpg: Any, label: str = "") -> Iterable[R]:
@@ -179,6 +191,12 @@ class _Selection:
         return self.source[self.positions[rows]]
 
 
+def _in_single_precision(block: Floats) -> Floats | None:
+    """``None`` if that would change a value."""
+    single = block.astype(np.float32)
+    return None if ((single != block) & (single == single)).any() else single
+
+
 def _add(total: Any, part: Any) -> Any:
     return _combine([total, part], lambda pair: pair[0] + pair[1])
 
@@ -186,5 +204,5 @@ def _add(total: Any, part: Any) -> Any:
 def _combine(parts: list[Any], join: Callable[[Any], Any]) -> Any:
     if not isinstance(parts[0], tuple):
         return join(parts)
-    fields = [join(field) for field in zip(*parts, strict=True)]
+    fields = [_combine(list(field), join) for field in zip(*parts, strict=True)]
     return getattr(parts[0], "_make", tuple)(fields)

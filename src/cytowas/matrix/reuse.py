@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from xxhash import xxh3_128_digest
 
 from cytowas import journal
 from cytowas.matrix.blocks import BlockMatrix
-from cytowas.matrix.resources import spare_memory
 from cytowas.numerics import Integers
 
 R = TypeVar("R")
@@ -87,26 +86,6 @@ def is_shared(matrix: BlockMatrix) -> bool:
 def of_samples(matrix: BlockMatrix, samples: pd.Index) -> BlockMatrix:
     """``matrix.select_samples(samples)``, which stays shared."""
     return matrix if samples.equals(matrix.samples) else reused(_at, matrix, matrix.samples.get_indexer(samples))
-
-
-def resident(matrix: BlockMatrix) -> BlockMatrix:
-    """The matrix in memory with its steps done, if half of the spare memory holds it.
-
-    Blocks are kept in single precision where that loses nothing, as for a store.
-    """
-    n_values, size = matrix.shape[0] * matrix.shape[1], matrix.rows_per_block
-    if not (matrix.steps or matrix.in_shared_files):
-        return matrix
-    first = matrix.read(slice(0, min(size, len(matrix.cpgs))))
-    kind = np.float32 if np.array_equal(first, first.astype(np.float32), equal_nan=True) else np.float64
-    if n_values * np.dtype(kind).itemsize > spare_memory() / 2:
-        return matrix
-    values = np.empty(matrix.shape, kind)
-    for rows, block in matrix.map(lambda block, rows: (slice(rows.start, rows.stop), block), range(len(values))):
-        values[rows] = block
-        if kind is np.float32 and not np.array_equal(values[rows], block, equal_nan=True):
-            return matrix
-    return replace(matrix, source=values, steps=())
 
 
 def _at(matrix: BlockMatrix, positions: Integers) -> BlockMatrix:

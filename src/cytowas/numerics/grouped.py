@@ -23,8 +23,8 @@ class Groups:
     def __init__(self, codes: Integers) -> None:
         self.codes = codes
         self.sizes = np.bincount(codes)
-        self._order = np.argsort(codes, kind="stable")
-        self._starts = np.cumsum(self.sizes) - self.sizes
+        # Compiled loops need not check an unsigned index for a minus sign.
+        self._unsigned = codes.astype(np.uint32)
         self._last: tuple[Floats, AbsorbedCovariates] | None = None
 
     def absorbing(self, covariates: Floats) -> AbsorbedCovariates:
@@ -36,7 +36,11 @@ class Groups:
 
     def sums(self, rows: Floats | Flags) -> Floats:
         """Each group's total along the last axis."""
-        return np.add.reduceat(rows[..., self._order], self._starts, axis=-1, dtype=float)
+        from cytowas.numerics.group_sums import add_up
+
+        flat = np.require(rows, float, ["C", "W"]).reshape(-1, len(self.codes))
+        add_up(flat, self._unsigned, totals := np.zeros((len(flat), len(self.sizes))))
+        return totals.reshape(*rows.shape[:-1], len(self.sizes))
 
     def between(self, rows: Floats) -> Floats:
         """The coordinates (rows, groups) on the eigenvectors of the groups' means."""
@@ -44,13 +48,20 @@ class Groups:
 
     def within(self, rows: Floats) -> Floats:
         """Deviations from the groups' means."""
-        return rows - (self.sums(rows) / self.sizes)[..., self.codes]
+        return self._with_means_times(rows, np.zeros(self.sizes.max()))
 
     def power(self, rows: Floats, ratio: float, exponent: float) -> Floats:
         """Multiply by (I + ratio × K) to a power: −½ removes the correlation. Missing values stay."""
-        values, observed = split_missing(rows)
-        counts = np.maximum(self.sums(observed), 1)
-        return rows + (((1 + ratio * counts) ** exponent - 1) * self.sums(values) / counts)[..., self.codes]
+        return self._with_means_times(rows, (1 + ratio * np.arange(1, self.sizes.max() + 1)) ** exponent)
+
+    def _with_means_times(self, rows: Floats, factors: Floats) -> Floats:
+        """The rows with each group's mean multiplied by the factor for its number of values, from 1 up."""
+        from cytowas.numerics.group_sums import add_shares_of_totals
+
+        result, shares = np.array(rows, float, order="C"), np.append(0.0, (factors - 1) / (np.arange(len(factors)) + 1))
+        flat, room = result.reshape(-1, len(self.codes)), (np.empty(len(self.sizes)), np.empty_like(self.sizes))
+        add_shares_of_totals(flat, self._unsigned, shares, *room)
+        return result
 
 
 def fit_grouped_rows(block: Floats, basis: Floats, groups: Groups, n_tested: int, as_lme4: bool) -> RowFits:

@@ -1,14 +1,14 @@
 """Least squares of every row of a block on one design, each row on the samples it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cytowas.numerics import Floats, Integers
 
-# Below this share of a row's sum of squares, a residual found by subtraction has lost too many digits.
-_CANCELLATION = 1e-5
+CANCELLATION = 1e-5
+"""Below this share of a row's sum of squares, a residual found by subtraction has lost too many digits."""
 
 
 class RowFits(NamedTuple):
@@ -61,13 +61,31 @@ def directions_outside(columns: Floats, basis: Floats) -> tuple[Floats, Floats]:
     return directions[:, kept], turn[kept].T / lengths[kept]
 
 
+def directions_added(columns: Floats, basis: Floats) -> Floats:
+    """The same directions, after a second round that removes their rounding errors."""
+    new = directions_outside(columns, basis)[0]
+    return directions_outside(new, basis)[0] if new.shape[1] else new
+
+
 def fit_rows(block: Floats, basis: Floats) -> RowFits:
     """Regress each row of ``block`` (rows, samples) on ``basis`` (samples, terms).
 
     The basis is as from :func:`orthonormalise`, with any intercept first. Complete rows cost one matrix
     product; rows with missing values or almost no residual are then refitted one by one.
     """
-    return fits_from(block @ basis, row_squares(block), basis, block.__getitem__)
+    return fit_within(block, basis, [basis])[0]
+
+
+def fit_within(block: Floats, span: Floats, bases: Sequence[Floats]) -> list[RowFits]:
+    """The same for several bases, from one product with an orthonormal ``span`` that holds them all."""
+    squares = row_squares(block)
+    if 2 * np.isnan(squares).sum() > len(block):
+        return [_refit(block, basis) for basis in bases]
+    products = block @ span
+    return [
+        fits_from(products.copy() if basis is span else products @ (span.T @ basis), squares, basis, block.__getitem__)
+        for basis in bases
+    ]
 
 
 def row_squares(block: Floats) -> Floats:
@@ -87,13 +105,17 @@ def fits_from(coordinates: Floats, squares: Floats, basis: Floats, read: Callabl
         np.full(n_rows, n_samples),
         np.full(n_rows, n_samples - terms),
     )
-    delicate = np.flatnonzero(~(rss > _CANCELLATION * squares))
+    delicate = np.flatnonzero(~(rss > CANCELLATION * squares))
     if len(delicate):
-        from cytowas.numerics.incomplete import refit_rows
-
-        for whole, part in zip(fits, refit_rows(read(delicate), basis), strict=True):
+        for whole, part in zip(fits, _refit(read(delicate), basis), strict=True):
             whole[delicate] = part
     return fits
+
+
+def _refit(rows: Floats, basis: Floats) -> RowFits:
+    from cytowas.numerics.incomplete import refit_rows
+
+    return refit_rows(rows, basis)
 
 
 def residualise(block: Floats, basis: Floats) -> Floats:

@@ -23,6 +23,9 @@ LARGEST_GRAM = 2500
 # The usual ten observations for each parameter of a regression, which here runs across CpGs.
 _CPGS_PER_FACTOR = 10
 _MOST_ROUNDS = 3
+# A Gram matrix of more multiplications than this, about a tenth of a second's, is formed in single precision. That
+# halves the time, and each block's rounding error of 1e-7 is far under the sampling error of any component.
+_MOST_IN_DOUBLE_PRECISION = 2**32
 
 
 class ResidualSpace(NamedTuple):
@@ -66,7 +69,8 @@ def _spectrum(
     """At least ``wanted`` leading eigenvectors of the scaled residuals' Gram matrix."""
     n_cpgs, rank = int(np.count_nonzero(per_noise)), len(known) - known.shape[1]
     n_samples, label = len(known), "Finding latent factors"
-    product = partial(_gram_times, basis=basis, n_known=known.shape[1])
+    precision = np.float32 if n_cpgs * n_samples**2 > _MOST_IN_DOUBLE_PRECISION else np.float64
+    product = partial(_gram_times, basis=basis, n_known=known.shape[1], precision=precision)
 
     if n_samples <= LARGEST_GRAM or 5 * max(wanted, MOST_FACTORS) > min(rank, n_cpgs):
         # Each block's Gram matrix has to be added up, which costs more than it should for a short block.
@@ -87,25 +91,34 @@ def _spectrum(
 
 
 def _gram_times(
-    block: Floats, coordinates: Floats, per_noise: Floats, basis: Floats, n_known: int, vectors: Floats | None = None
+    block: Floats,
+    coordinates: Floats,
+    per_noise: Floats,
+    basis: Floats,
+    n_known: int,
+    precision: type[np.floating],
+    vectors: Floats | None = None,
 ) -> Floats:
     """One block's Gram matrix of scaled residuals, or its product with ``vectors``.
 
     The residuals are from the first ``n_known`` basis vectors. Outliers are pulled in, and a missing
     value takes its fitted value and its expected noise.
     """
-    scaled = coordinates @ basis.T
-    np.subtract(block, scaled, out=scaled)
-    scaled *= per_noise[:, None]
+    residuals = coordinates[:, :n_known] @ basis[:, :n_known].T
+    np.subtract(block, residuals, out=residuals)
+    scaled = np.multiply(residuals, per_noise[:, None], out=np.empty(block.shape, precision))
+    explained: Floats | float = 0.0
+    if basis.shape[1] > n_known:
+        loadings = coordinates[:, n_known:] * per_noise[:, None]
+        scaled -= (explained := loadings.astype(precision) @ basis[:, n_known:].T.astype(precision))
     missing, gaps = np.isnan(scaled), np.zeros(len(basis))
     if missing.any():
         np.copyto(scaled, 0.0, where=missing)
-        gaps += missing[per_noise > 0].sum(axis=0)
+        gaps += missing[per_noise > 0].sum(axis=0, dtype=np.int32)
     np.clip(scaled, -OUTLIER, OUTLIER, out=scaled)
-    if basis.shape[1] > n_known:
-        scaled += (coordinates[:, n_known:] * per_noise[:, None]) @ basis[:, n_known:].T
+    scaled += explained
     if vectors is not None:
-        return scaled.T @ (scaled @ vectors) + gaps[:, None] * vectors
-    gram = scaled.T @ scaled
+        return scaled.T @ (scaled @ vectors.astype(precision)) + gaps[:, None] * vectors
+    gram = (scaled.T @ scaled).astype(float, copy=False)
     gram[np.diag_indices_from(gram)] += gaps
     return gram

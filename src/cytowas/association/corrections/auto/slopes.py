@@ -11,10 +11,12 @@ EM steps for the mixture's weights with Newton steps for the slopes, corrected f
 (Wang et al. 2017; McKennan and Nicolae 2019).
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from cytowas.matrix.executor import map_in_order
 from cytowas.numerics import Floats
 from cytowas.numerics.weighted import bisquare_weights, huber_weights, robust_scale
 
@@ -28,6 +30,7 @@ _GRID = np.sinh(np.linspace(-6, 6, 1201))
 _MOST_NOISE = 0.85
 # Tukey's bisquare at 95% efficiency.
 _CUTOFF = 4.685
+_VALUES_AT_ONCE = 2**18
 
 
 class Slopes(NamedTuple):
@@ -60,14 +63,14 @@ def estimate_slopes(coefficients: Floats, loadings: Floats) -> Slopes:
         # A score that was flat within each cell would let rounding errors grow from step to step.
         gradient = np.gradient(score, _GRID)[cells]
         weights, scores = precision[cells], (score[cells] + gradient * (residuals - _GRID[cells])) * scale
-        gram = (loadings.T * weights) @ loadings
+        gram = _gram(loadings, weights)
         previous, slopes = slopes, _denoised_inverse(gram, information) @ (gram @ slopes + loadings.T @ scores)
         if (slopes - previous) @ gram @ (slopes - previous) < 1e-4:
             break
 
     bread = _denoised_inverse(gram * information / weights.sum(), information)
     own_noise = _denoised_inverse(loadings.T @ loadings, len(loadings)) * (1 + slopes @ slopes)
-    return Slopes(slopes, bread @ ((loadings.T * scores**2) @ loadings) @ bread, own_noise)
+    return Slopes(slopes, bread @ _gram(loadings, scores**2) @ bread, own_noise)
 
 
 def _robust_start(coefficients: Floats, loadings: Floats) -> Floats:
@@ -76,8 +79,7 @@ def _robust_start(coefficients: Floats, loadings: Floats) -> Floats:
     information = float(len(coefficients))
     everywhere = np.ones((1, len(coefficients)), bool)
     for step in range(12):
-        weighted = loadings.T * weights
-        slopes = _denoised_inverse(weighted @ loadings, information) @ (weighted @ coefficients)
+        slopes = _denoised_inverse(_gram(loadings, weights), information) @ ((weights * coefficients) @ loadings)
         residuals = coefficients - loadings @ slopes
         residuals /= robust_scale(residuals[None], everywhere)[0]
         if step < 4:
@@ -87,6 +89,17 @@ def _robust_start(coefficients: Floats, loadings: Floats) -> Floats:
             weights = bisquare_weights(residuals, _CUTOFF)
             information = float((5 * weights - 4 * np.sqrt(weights)).sum())
     return slopes
+
+
+def _gram(loadings: Floats, weights: Floats) -> Floats:
+    """Lᵀ diag(weights) L, in pieces that stay in cache."""
+    size = _VALUES_AT_ONCE // loadings.shape[1] + 1
+
+    def piece(start: int) -> Floats:
+        scaled = loadings[start : start + size] * np.sqrt(weights[start : start + size, None])
+        return scaled.T @ scaled
+
+    return reduce(np.add, map_in_order(piece, range(0, len(loadings), size)))
 
 
 def _denoised_inverse(gram: Floats, noise: float) -> Floats:
