@@ -23,6 +23,8 @@ LARGEST_GRAM = 2500
 # The usual ten observations for each parameter of a regression, which here runs across CpGs.
 _CPGS_PER_FACTOR = 10
 _MOST_ROUNDS = 3
+# The Krylov method's basis and the noise beside it need this many dimensions for each vector sought.
+_KRYLOV_ROOM = 5
 # A Gram matrix of more multiplications than this, about a tenth of a second's, is formed in single precision. That
 # halves the time, and each block's rounding error of 1e-7 is far under the sampling error of any component.
 _MOST_IN_DOUBLE_PRECISION = 2**32
@@ -71,14 +73,14 @@ def _spectrum(
     n_samples, label = len(known), "Finding latent factors"
     precision = np.float32 if n_cpgs * n_samples**2 > _MOST_IN_DOUBLE_PRECISION else np.float64
     product = partial(_gram_times, basis=basis, n_known=known.shape[1], precision=precision)
+    width, most = max(wanted, MOST_FACTORS), min(min(rank, n_cpgs) // 3, n_cpgs // _CPGS_PER_FACTOR)
 
-    if n_samples <= LARGEST_GRAM or 5 * max(wanted, MOST_FACTORS) > min(rank, n_cpgs):
+    if n_samples <= LARGEST_GRAM or _KRYLOV_ROOM * width > rank:
         # Each block's Gram matrix has to be added up, which costs more than it should for a short block.
         tall = replace(training, block_rows=max(n_samples, training.block_rows or 1024))
         gram = tall.sum(product, coordinates, per_noise, label=label)
         values, vectors = np.linalg.eigh(project_out(gram, known))
-        most = min(rank, n_cpgs) // 3
-        return (vectors[:, ::-1], count_spikes(values[::-1][:rank], n_cpgs, min(most, n_cpgs // _CPGS_PER_FACTOR)))
+        return vectors[:, ::-1], count_spikes(values[::-1][:rank], n_cpgs, most)
 
     def outside(vectors: Floats) -> Floats:
         return vectors - known @ (known.T @ vectors)
@@ -86,8 +88,15 @@ def _spectrum(
     def multiply(vectors: Floats) -> Floats:
         return outside(training.sum(partial(product, vectors=outside(vectors)), coordinates, per_noise, label=label))
 
-    start = np.random.default_rng(0).standard_normal((n_samples, max(wanted, MOST_FACTORS)))
-    return leading_spikes(multiply, outside(start[name_order(training.samples)[1]]), rank, n_cpgs)
+    def random_vectors(count: int) -> Floats:
+        return outside(np.random.default_rng(0).standard_normal((n_samples, count))[name_order(training.samples)[1]])
+
+    if _KRYLOV_ROOM * width <= n_cpgs:
+        return leading_spikes(multiply, random_vectors(width), rank, n_cpgs)
+    # So few CpGs span few dimensions, and as many random vectors with some to spare find them all.
+    span = np.linalg.qr(multiply(random_vectors(min(n_cpgs + MOST_FACTORS, rank)))).Q
+    values, vectors = np.linalg.eigh(span.T @ multiply(span))
+    return span @ vectors[:, ::-1], count_spikes(np.pad(values[::-1], (0, rank - len(values))), n_cpgs, most)
 
 
 def _gram_times(
