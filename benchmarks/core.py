@@ -6,7 +6,7 @@ Needs Debian's r-bioc-limma, r-cran-quadprog, r-cran-mass and r-cran-e1071.
 from functools import partial
 
 import numpy as np
-from harness import best_time, print_header, print_row, run_command, run_r, thread_option
+from harness import best_time, print_header, print_row, run_r, thread_option
 
 import cytowas
 from cytowas.design.formula import build_design
@@ -84,4 +84,3 @@ if __name__ == "__main__":
     print_header()
     linear_model(threads)
     estimators(threads)
-    print_row("`cytowas --help`", best_time(partial(run_command, "--help"))[0])

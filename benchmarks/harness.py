@@ -3,7 +3,6 @@
 import argparse
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -48,11 +47,6 @@ def run_r(code, *, libraries, threads, repeats=3, **matrices):
         subprocess.run(["Rscript", "script.R"], cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
         answer = np.fromfile(Path(folder, "answer"))
     return answer[0], answer[1:]
-
-
-def run_command(*arguments):
-    """Run the ``cytowas`` command as its own process."""
-    subprocess.run([sys.executable, "-m", "cytowas", *map(str, arguments)], check=True, capture_output=True)
 
 
 def print_header(peer="R"):

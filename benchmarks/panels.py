@@ -2,7 +2,6 @@
 
 import logging
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -79,9 +78,6 @@ def whole_array(threads, rng):
         purified = read_purified(path, sheet)
         for name in ("anova", "minfi", "auto"):
             print_row(f"Select from them: {name}", best_time(lambda s=name: select(purified, None, Recipe(s)), 2)[0])
-        start = time.perf_counter()
-        cytowas.build_panel(path, sheet, threads=threads)
-        print_row("Read, select by auto and cross-validate in 5 folds", time.perf_counter() - start)
 
 
 if __name__ == "__main__":

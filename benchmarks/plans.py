@@ -1,16 +1,18 @@
-"""Time a plan of many exposures beside one exposure, with the default correction, on a simulated store.
+"""Time a plan beside one exposure, and on Dask workers, with the default correction on a simulated store.
 
-Usage: python benchmarks/plans.py [CPGS SAMPLES EXPOSURES [THREADS]]; by default 450,000 × 500 and 100 exposures,
-which need about 20 GB of temporary disk.
+Usage: python benchmarks/plans.py [CPGS SAMPLES EXPOSURES [THREADS]]; by default 450,000 × 500 and 34 exposures,
+which need about 7 GB of temporary disk.
 """
 
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from distributed import LocalCluster
 from processes import measure, write_study
 
 COMPARED = 3
@@ -30,8 +32,15 @@ def write_plan(folder, n_cpgs, n_samples, n_exposures):
     return exposures
 
 
+def on_workers(folder, n_workers):
+    """The plan on new workers of one thread each, which reach their scheduler on this machine's loopback."""
+    shutil.rmtree(folder / "out")
+    with LocalCluster(n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        return measure("plan", folder / "plan.toml", "-o", folder / "out", "--scheduler", cluster.scheduler_address)
+
+
 if __name__ == "__main__":
-    n_cpgs, n_samples, n_exposures, *threads = map(int, sys.argv[1:] or [450_000, 500, 100])
+    n_cpgs, n_samples, n_exposures, *threads = map(int, sys.argv[1:] or [450_000, 500, 34])
     options = ["--memory", "4G", *(f"--threads={count}" for count in threads)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -54,3 +63,5 @@ if __name__ == "__main__":
             hits, gap = alone["fdr"] < 0.05, np.log(planned["p"] / alone["p"]).abs().max()
             differing = (hits != (planned["fdr"] < 0.05)).sum()
             print(f"{name}: {hits.sum():,} hits alone, {differing} differ; p differs by at most a share of {gap:.1g}")
+        alone, paired = (on_workers(folder, count).seconds for count in (1, 2))
+        print(f"On one Dask worker {alone:.1f} s, and on two {paired:.1f} s: {alone / paired:.2f} times as fast")

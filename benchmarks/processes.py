@@ -1,6 +1,7 @@
 """Times whole processes, and writes the simulated inputs that they read."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from harness import best_time
 from pyarrow import csv
 
 import cytowas
@@ -26,6 +28,14 @@ status = pathlib.Path("/proc/self/status")
 atexit.register(lambda: print("\\n", time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", status.read_text())[1]))
 run()
 """
+_PARSING = """
+import sys, pandas, pyarrow, pyarrow.csv as csv
+pyarrow.set_cpu_count(int(sys.argv[1]))
+for path in sys.argv[2:]:
+    csv.read_csv(path, parse_options=csv.ParseOptions(delimiter="," if path.endswith(".csv") else "\\t"))
+"""
+# Runs are repeated for this long, since the shortest are the most disturbed.
+_REPEAT_SECONDS = 5
 _TEMPLATE_CPGS, _READ_ROWS = 4000, 2**20
 
 
@@ -51,6 +61,34 @@ def measure(*arguments, first_run=False):
     if done.returncode:
         raise RefusedError(done.stderr, cost)
     return cost
+
+
+def quickest(*arguments, output):
+    """The quickest of a few runs, each of which finds no earlier ``output``."""
+    costs = []
+    while sum(cost.seconds for cost in costs) < _REPEAT_SECONDS:
+        for path in (output, output.with_suffix(".zarr")):
+            shutil.rmtree(path, ignore_errors=True)
+        costs.append(measure(*arguments))
+    return min(costs)
+
+
+def floor_seconds(*files, threads=1):
+    """A process that imports pandas, has Arrow parse these files, and does nothing else."""
+    command = [sys.executable, "-c", _PARSING if files else "import pandas", str(threads), *files]
+    return best_time(lambda: subprocess.run(command, check=True), 3)[0]
+
+
+def print_command_header():
+    columns = "Command | Input | First run (s) | Later (s) | Peak (MiB) | Floor (s) | R (s) | Largest difference"
+    print(f"| {columns} |\n{'|---' * 8}|")
+
+
+def print_command_row(name, size, cost, floor, peer=None, difference=None, first=None):
+    figures = [first and first.seconds, cost.seconds, cost.mebibytes, floor, peer, difference]
+    shapes = [".2f", ".2f", ",.0f", ".2f", ",.1f", ".0e"]
+    cells = ["" if figure is None else format(figure, shape) for figure, shape in zip(figures, shapes, strict=True)]
+    print(f"| {' | '.join([name, size, *cells])} |", flush=True)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """Time meta, enrich and lookup on simulated summary statistics, as whole processes and beside R.
 
-Needs Debian's r-cran-metafor. metafor is timed on 300 CpGs and scaled up, without reading or writing files.
+Needs Debian's r-cran-metafor. metafor is timed on 300 CpGs, scaled up and divided by the threads,
+without reading or writing files.
 """
 
-import resource
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import run_command, run_r, thread_option
+from harness import run_r, thread_option
+from processes import floor_seconds, print_command_header, print_command_row, quickest
 from scipy import special
 
 from cytowas.io.output import write_csv
@@ -60,20 +61,6 @@ def write_catalogue(path, n_cpgs):
     return write(pd.DataFrame(columns, cpgs[rng.integers(n_cpgs, size=n_rows)]), path, "\t")
 
 
-def cpu_seconds(*arguments):
-    """The least of three runs."""
-
-    def so_far():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    seconds = []
-    for _ in range(3):
-        start = so_far()
-        run_command(*arguments)
-        seconds.append(so_far() - start)
-    return min(seconds)
-
-
 def metafor_seconds(cohorts, n_cpgs):
     tables = [pd.read_csv(path, sep="\t", nrows=IN_R) for path in cohorts]
     effect, se = (np.column_stack([table[name] for table in tables]) for name in ("BETA", "SE"))
@@ -83,21 +70,23 @@ def metafor_seconds(cohorts, n_cpgs):
 
 def run_case(folder, n_cpgs, threads):
     cohorts, genes = list(write_cohorts(folder, n_cpgs)), write_annotation(folder / "genes.csv", n_cpgs)
+    pooled, catalogue = folder / "meta", write_catalogue(folder / "catalogue.txt", n_cpgs)
     tasks = {
-        "meta, no report": ["meta", *cohorts, "--no-report"],
-        "meta": ["meta", *cohorts],
-        "enrich": ["enrich", folder / "meta", "--annotation", genes],
-        "lookup": ["lookup", folder / "meta", write_catalogue(folder / "catalogue.txt", n_cpgs)],
+        "`meta --no-report`": (["meta", *cohorts, "--no-report"], cohorts),
+        "`meta`": (["meta", *cohorts], cohorts),
+        "`enrich`": (["enrich", pooled, "--annotation", genes], [pooled / "results.csv", genes]),
+        "`lookup`": (["lookup", pooled, catalogue], [pooled / "results.csv", catalogue]),
     }
-    for name, arguments in tasks.items():
-        seconds = cpu_seconds(*arguments, "--threads", threads, "-o", folder / arguments[0])
-        peer = f"{metafor_seconds(cohorts, n_cpgs):,.0f}" if name == "meta" else ""
-        print(f"| {name} | {n_cpgs:,} | {seconds:.1f} | {peer} |", flush=True)
+    for name, (arguments, inputs) in tasks.items():
+        out = folder / arguments[0]
+        cost = quickest(*arguments, "--threads", threads, "-o", out, output=out)
+        peer = metafor_seconds(cohorts, n_cpgs) / threads if name == "`meta`" else None
+        print_command_row(name, f"{n_cpgs:,}", cost, floor_seconds(*inputs, threads=threads), peer)
 
 
 if __name__ == "__main__":
     threads = thread_option(__doc__)
-    print(f"| Command | CpGs | CPU (s) | metafor (s) |\n{'|---' * 4}|")
+    print_command_header()
     for n_cpgs in (27_000, 450_000):
         with tempfile.TemporaryDirectory() as folder:
             run_case(Path(folder), n_cpgs, threads)

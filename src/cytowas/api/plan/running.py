@@ -38,7 +38,7 @@ Outcome: TypeAlias = tuple[str, Finished | str]
 _QQ_POINTS, _STRONGEST = 200, 5
 # A batch's exposures share passes over the matrix, and each makes the others' fits a little slower.
 _BATCH = 34
-# More tasks would even out the load, but each repeats the steps that its analyses share.
+# More tasks would even out the load of unlike analyses, but each repeats the steps that its analyses share.
 _TASKS_PER_THREAD = 2
 # Measured: an analysis's columns, with the temporary arrays of its tests and files.
 _BYTES_PER_CPG = 800
@@ -70,7 +70,7 @@ def run_jobs(designs: Mapping[Job, Design], work: Work) -> Iterator[Outcome]:
     if not 0 < slots <= 2 * len(placed):
         return _run_groups(work, placed)
     # Each task carries its own inputs: Dask would queue tasks that share one on the worker that holds it.
-    size = -(-len(placed) // (_TASKS_PER_THREAD * slots))
+    size = -(-len(placed) // (min(_TASKS_PER_THREAD, len(groups)) * slots))
     parcels = (cloudpickle.dumps((work, placed[start : start + size])) for start in range(0, len(placed), size))
     tasks = [client.submit(_run_analyses, parcel, pure=False) for parcel in parcels]
     return chain.from_iterable(task.result() for task in tasks)
