@@ -29,7 +29,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     with _registering:
         while _unregistered:
             register_jitable(error_model="numpy")(_unregistered.pop())
-    compiled = njit(function, nogil=True, no_cfunc_wrapper=True, **{"error_model": "numpy", **options})
+    compiled = njit(function, nogil=True, **{"error_model": "numpy", "no_cfunc_wrapper": True, **options})
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
