@@ -116,10 +116,10 @@ def real_nulls(cohorts, runs):
         yield row
 
 
-def spiked(runs):
+def spiked(cohorts, runs):
     """Effects of 3 to 6 standard errors at 3% of CpGs. The three leading components explain a share of the exposure."""
-    for name, share in product(("Arthritis", "Head and neck"), (0, 0.25, 0.5)):
-        betas, scores = cohort(NULLS[name][0])[0].dropna(), []
+    for name, share in product(cohorts, (0, 0.25, 0.5)):
+        betas, scores = cohort(*cohorts[name])[0].dropna(), []
         n_cpgs, n = betas.shape
         leading = np.linalg.svd(betas.sub(betas.mean(axis=1), axis=0), full_matrices=False).Vh[:3]
         for seed in range(runs):
@@ -203,10 +203,14 @@ if __name__ == "__main__":
         "effects": lambda runs: [real_effects(EFFECTS)],
         "subsets": lambda runs: [subsets(runs or 20)],
         "nulls": lambda runs: [real_nulls(NULLS, runs or 200)],
-        "spiked": lambda runs: [spiked(runs or 40)],
+        "spiked": lambda runs: [spiked({name: NULLS[name] for name in ("Arthritis", "Head and neck")}, runs or 40)],
         "dense": lambda runs: [dense_or_varying(runs or 20)],
         "intervals": lambda runs: [intervals(runs or 20)],
-        "unseen": lambda runs: [real_effects(UNSEEN_EFFECTS), real_nulls(UNSEEN_NULLS, runs or 100)],
+        "unseen": lambda runs: [
+            real_effects(UNSEEN_EFFECTS),
+            real_nulls(UNSEEN_NULLS, runs or 100),
+            spiked(UNSEEN_NULLS, runs or 40),
+        ],
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts, help="by default all")

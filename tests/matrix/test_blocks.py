@@ -48,3 +48,14 @@ def test_spooled_values_come_back_either_way_round_and_leave_no_file(in_memory, 
 def test_beta_to_m_clips_only_the_bounds_and_keeps_order():
     m = beta_to_m(np.array([[0, 1e-5, 0.5, 1.0, np.nan]]))[0]
     np.testing.assert_allclose(m, np.log2([1e-5 / (1 - 1e-5), 1e-5 / (1 - 1e-5), 1, 999, np.nan]))
+
+
+@pytest.mark.parametrize(("exact_rows", "kind"), [(600, np.float32), (0, np.float64), (500, None)])
+def test_holding_a_matrix_changes_no_value(exact_rows, kind):
+    values = np.random.default_rng(0).random((600, 3))
+    values[:exact_rows], values[1, 1] = values[:exact_rows].astype(np.float32), np.nan
+    matrix = BlockMatrix(pd.RangeIndex(600), pd.Index(list("abc")), values, block_rows=100).transform(np.negative)
+    held = matrix.held()
+    np.testing.assert_array_equal(held.read(), -values)
+    assert held is matrix if kind is None else held.source.dtype == kind
+    assert matrix.held(room=100) is matrix

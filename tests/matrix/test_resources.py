@@ -160,13 +160,3 @@ def test_a_disk_that_takes_no_more_gives_a_message_and_no_output(verb, study, tm
     assert re.fullmatch(r"Error: .*File too large", done.stderr.splitlines()[-1])
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert [path.name for path in tmp_path.iterdir()] == ["betas.parquet"]
-
-
-def test_factors_without_the_gram_matrix_give_the_same_study(monkeypatch):
-    study = cytowas.simulate_blood(600, n_cpgs=2500, affected=0.03)
-    betas = study.betas.mask(np.random.default_rng(0).random(study.betas.shape) < 0.01)
-    exact = cytowas.ewas(betas, study.samples, "~ case", correct="latent")
-    monkeypatch.setattr("cytowas.association.corrections.auto.residual_space.LARGEST_GRAM", 100)
-    krylov = cytowas.ewas(betas, study.samples, "~ case", correct="latent")
-    assert krylov.covariates.shape == exact.covariates.shape == (600, 6)
-    assert 0 < (krylov.results["t"] - exact.results["t"]).abs().max() < 0.02

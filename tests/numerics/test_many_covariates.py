@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cytowas.numerics import grouped
-from cytowas.numerics.least_squares import fit_rows, independent_columns, orthonormalise
+from cytowas.numerics.least_squares import fit_rows, fit_within, independent_columns, orthonormalise
 from cytowas.numerics.weighted import fit_huber
 
 
@@ -52,3 +52,27 @@ def test_conjugate_gradients_leave_hubers_fit_unchanged(chips):
     )
     np.testing.assert_allclose(iterated.coefficients[:, -3:], direct.coefficients[:, -3:], atol=1e-6)
     np.testing.assert_allclose(iterated.scale, direct.scale, rtol=1e-6)
+
+
+def test_rows_with_gaps_equal_least_squares_on_their_own_samples(chips):
+    rows, basis, _ = chips
+    fits = fit_rows(rows, basis)
+    for number, row in enumerate(rows):
+        kept = np.isfinite(row)
+        solution, _, rank, _ = np.linalg.lstsq(basis[kept], row[kept], rcond=1e-9)
+        fitted = basis[kept] @ solution
+        np.testing.assert_allclose(basis[kept] @ fits.coordinates[number], fitted, atol=1e-9)
+        assert fits.rss[number] == pytest.approx(np.square(row[kept] - fitted).sum())
+        assert fits.df[number] == kept.sum() - rank
+        others = basis[kept, :-1] @ np.linalg.lstsq(basis[kept, :-1], row[kept], rcond=1e-9)[0]
+        assert fits.effects[number, -1] ** 2 == pytest.approx(np.square(fitted - others).sum())
+    assert fits.df[-1] == 116 - (basis.shape[1] - 1)
+
+
+def test_fits_from_one_product_equal_separate_fits(chips):
+    rows, basis, _ = chips
+    rows = np.vstack([rows, np.nan_to_num(rows)])
+    bases = [basis, orthonormalise(basis[:, [0, -1, -2]] @ np.triu(np.ones((3, 3))))[0]]
+    for together, each in zip(fit_within(rows, basis, bases), bases, strict=True):
+        for ours, alone in zip(together, fit_rows(rows, each), strict=True):
+            np.testing.assert_allclose(ours, alone, atol=1e-9)
