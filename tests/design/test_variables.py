@@ -150,6 +150,16 @@ def test_small_samples_of_change_scores_may_skip_levels():
     assert np.mean([codes_in(scores).any() for scores in studies]) < 0.03
 
 
+@pytest.mark.parametrize("days", [[-7, -1, 0, 1, 7], [-14, -7, 0, 7, 28, 90], [-30, -7, 0, 14, 30]])
+def test_visits_may_be_unevenly_spaced_about_day_zero(days):
+    assert not codes_in(pd.Series(np.resize(days, 60))).any()
+
+
+def test_a_gain_may_have_a_few_scattered_losses():
+    gains = np.random.default_rng(7).normal(10, 5, 100).round().clip(0)
+    assert not codes_in(pd.Series([-6, -3, -1, *gains])).any()
+
+
 @pytest.mark.parametrize("name", ["age", "AgeAtDraw", "pack_years", "family_size", "years of school"])
 def test_a_quantity_that_twins_share_is_known_by_its_name(name):
     assert build_design(f"~ {name}", sheet(PAIRS + 40, name=name)).n_tested == 1

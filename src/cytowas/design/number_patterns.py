@@ -79,11 +79,21 @@ def _negative_codes(numbers: Floats) -> list[float]:
         return [] if is_coding and (values.tolist() != [-1, 0, 1] or np.mean(numbers < 0) >= 0.2) else negative.tolist()
     step = np.gcd.reduce(np.diff(values).astype(int))
     skips_levels = (np.diff(values[: len(negative) + 1]) > step).any()
-    return negative.tolist() if skips_levels and _likelier_as_codes(numbers / step) else []
+    is_coded = skips_levels and not _is_uneven_scale(numbers / step) and _likelier_as_codes(numbers / step)
+    return negative.tolist() if is_coded else []
+
+
+def _is_uneven_scale(numbers: Floats) -> bool:
+    """Whether a few recurring levels skip values on both sides of 0, as visits on days -7, -1, 0, 1 and 7 do."""
+    values, counts = np.unique(numbers, return_counts=True)
+    below, above = np.split(np.diff(values), [np.count_nonzero(values < 0)])
+    if len(values) > _LONGEST_SCALE + 1 or counts.min() < 2 or above.max(initial=1) == 1:
+        return False
+    return bool(values[0] == -values[-1] or above.min() <= below.min() <= below.max() <= above.max())
 
 
 def _likelier_as_codes(numbers: Floats) -> bool:
-    """Whether whole numbers are likelier as a non-negative quantity with codes than as a change, scattered about 0.
+    """Whether whole numbers are likelier as a non-negative quantity with codes than as a normally distributed change.
 
     A small sample of change scores skips levels by chance, so gaps alone cannot decide. The two readings are compared
     by Akaike's criterion. In the first, each sample has one of the codes or else a value of the quantity, and a code
@@ -94,7 +104,11 @@ def _likelier_as_codes(numbers: Floats) -> bool:
     which_code = n * entr(np.append(counts, len(rest)) / n).sum() + np.log(codes * (codes + 1)).sum()
     # The quantity is rounded normal, geometric like a count, or uniform like a rating.
     quantity = min(_normal_entropy(rest.var()), entr(rest.mean()) - entr(rest.mean() + 1), np.log(np.ptp(rest) + 1))
-    return bool(which_code + len(rest) * quantity + len(codes) + 1 < n * _normal_entropy(np.mean(numbers**2)))
+    # The change is centred on 0, or on a mean that costs log(n). Over a short range, that would also fit coded counts.
+    change = n * _normal_entropy(np.mean(numbers**2))
+    if np.ptp(rest) > _LONGEST_SCALE:
+        change = min(change, n * _normal_entropy(numbers.var()) + np.log(n))
+    return bool(which_code + len(rest) * quantity + len(codes) + 1 < change)
 
 
 def _normal_entropy(variance: float | np.floating) -> float:
