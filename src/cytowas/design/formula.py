@@ -81,7 +81,7 @@ def build_design(
     except (InputError, MemoryError):
         raise
     except Exception as error:  # formulaic lets through whatever a mistyped formula makes its parser raise.
-        reason = restore(error).partition("\n")[0].partition(". This can")[0].rstrip(".")
+        reason = restore(error).partition("\n")[0].partition(". This can")[0].partition(" (<")[0].rstrip(".")
         raise InputError(f'Cannot use the model {formula!r} ({reason}). Write it as in "~ case + age".') from error
 
     for name, values in columns.items():

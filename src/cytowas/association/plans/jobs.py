@@ -15,9 +15,10 @@ from cytowas.association.plans import formulas
 from cytowas.association.plans.layout import as_file_name
 from cytowas.association.plans.reading import Model, Plan, naming_keys, refuse
 from cytowas.association.study import Study
-from cytowas.design.expressions import alias_columns, find_column
+from cytowas.design.expressions import find_column
 from cytowas.design.model_matrix import Design
 from cytowas.design.outcome import predicts_outcome
+from cytowas.design.subset import alias_subset
 from cytowas.design.variables import as_groups, quoted
 from cytowas.errors import InputError, listing
 from cytowas.progress import track
@@ -166,7 +167,7 @@ def _baseline(levels: Any, formula: str, model: Model, names: list[str]) -> dict
 def _check_names(options: AnalysisOptions, names: list[str]) -> None:
     formulas.columns_in(options.model, names)
     if isinstance(options.subset, str):
-        alias_columns(options.subset, names, "The subset")
+        alias_subset(options.subset, names)
     for role, columns in {
         "group": [options.group] if options.group else [],
         "baseline": options.baseline or [],
