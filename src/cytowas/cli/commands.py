@@ -64,7 +64,7 @@ def _in_click(parameter: Parameter) -> click.Parameter:
     word = parameter.name.replace("_", "-")
     flags = described.flags or [f"--{word}/--no-{word}" if kind is bool else f"--{word}"]
     settings |= {"is_flag": True} if kind is bool else {"multiple": several}
-    return click.Option([parameter.name, *flags], **{"show_default": True, **settings})
+    return click.Option([parameter.name, *flags], **{"show_default": parameter.default != "", **settings})
 
 
 def _value_type(kind: Any, least: int | None) -> Any:

@@ -140,8 +140,8 @@ def power(
     differences = tuple(np.unique(np.asarray(difference, float)).tolist())
     goal = Goal(differences, power, alpha, _ARRAY_TESTS if tests is None else tests, price)
     if sd is not None:
-        if not 0 < sd <= 0.5:
-            raise InputError(f"sd is {sd}; give the SD of beta values, above 0 and at most 0.5.")
+        if not 1e-6 <= sd <= 0.5:
+            raise InputError(f"sd is {sd}; give the SD of beta values, from 0.000001 to 0.5.")
         return PowerResult(current_run(), sample_sizes(pd.DataFrame({"given SD": [sd]}), goal), goal, None, None)
 
     if not (names := check_choices("correct", correct, Name)):
