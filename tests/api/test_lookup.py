@@ -105,6 +105,8 @@ def test_a_joint_test_replicates_without_signs(ours, same):
     assert "same_sign" not in row
     assert "same_sign" not in cytowas.lookup(ours, joint).replication
     assert "same_sign" in cytowas.lookup(joint.assign(effect=ours["effect"]), same).replication
+    with pytest.raises(cytowas.InputError, match="has an F-test"):
+        cytowas.meta([ours, joint])
 
 
 def test_no_hits_and_no_shared_cpgs_are_results_too(same):

@@ -42,7 +42,7 @@ def lookup(
     if "nominal_p" in result.replication:
         best = result.replication.reset_index().iloc[0]
         say(
-            f"Of the {best['tested']:,} CpGs of {best['study']} that were tested here, {best['nominal']:,} replicate "
-            f"at p < 0.05, where chance would give {best['nominal_expected']:,.1f}."
+            f"CpGs of {best['study']} that replicate at p < 0.05: {best['nominal']:,} of the {best['tested']:,} tested "
+            f"here, where chance would give {best['nominal_expected']:,.1f}."
         )
     shared.save(result, output, report)

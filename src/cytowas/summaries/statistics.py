@@ -76,6 +76,8 @@ class SummaryStatistics:
             needs = f"{purpose} needs {' and '.join(absent)} for each CpG, and {self.source} has"
             if not self.header:
                 raise InputError(f"{needs} {'only IDs' if len(self.table) else 'no rows'}.")
+            if "effect" in absent and "f" in self.header:
+                raise InputError(f'{needs} an F-test. Test one coefficient, as with --test "smoking[current]".')
             raise InputError(
                 f"{needs} the columns {listing(self.header, 12)}. If one of them is {absent[0]}, name it with --column "
                 f"{absent[0]}=NAME."

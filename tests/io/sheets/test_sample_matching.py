@@ -84,6 +84,12 @@ def test_a_counter_never_outvotes_the_id(counter, ids):
     assert "23 samples to the sample sheet by its column Sample_ID" in journal.notes[0]
 
 
+def test_ids_without_a_heading_are_called_row_names():
+    with recording() as journal:
+        ages(["b", "a"], ["a", "b"], "")
+    assert journal.notes[0].endswith("by its row names.")
+
+
 def test_a_counter_is_one_despite_a_deleted_row_and_a_total():
     joined = ages([*range(24, 0, -1), ""], NUMBERED, No=[*range(1, 9), *range(10, 26), "Total"])
     assert joined == {str(24 - row): 100 + row for row in range(24)}

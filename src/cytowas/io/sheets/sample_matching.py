@@ -37,6 +37,11 @@ class _Candidate:
     pairing: Pairing
     in_part: bool = False
 
+    @property
+    def in_words(self) -> str:
+        """R's row names and a data frame's index have no name of their own."""
+        return "its row names" if self.name in ("index", "column 1") else f"its column {self.name}"
+
     @cached_property
     def found(self) -> int:
         return len(set(self.pairing.positions) - {-1})
@@ -96,7 +101,7 @@ def match_rows(sheet: pd.DataFrame, samples: pd.Index, name: str, whose: str = "
 
     first = np.flatnonzero(matched)[0]
     how = f", taking {best.ids[first]} as {samples[positions[first]]}" if best.in_part else ""
-    journal.note(f"Matched {counted(best.found, 'sample')} to {name} by its column {best.name}{how}.")
+    journal.note(f"Matched {counted(best.found, 'sample')} to {name} by {best.in_words}{how}.")
     extra, absent = best.ids[~matched], samples.delete(positions[matched])
     journal.count("sheet_rows_without_data", len(extra))
     journal.count("samples_not_in_sheet", len(absent))
@@ -191,7 +196,7 @@ def _check_one_row_each(best: _Candidate, candidates: list[_Candidate], samples:
     repeated = positions[positions.duplicated() & (positions >= 0)]
     rows = np.flatnonzero(positions == repeated[0]) if len(repeated) else np.array([], int)
     if best.pairing.doubt and best.ids[rows].is_unique:
-        raise InputError(f"Cannot match {name} by its column {best.name}. {best.pairing.doubt}")
+        raise InputError(f"Cannot match {name} by {best.in_words}. {best.pairing.doubt}")
     if not len(rows):
         return
     labels = next((c.ids[rows] for c in candidates if c.rank and c.distinct and c is not best), None)
