@@ -61,6 +61,11 @@ def test_the_work_of_a_fork_that_dies_or_cannot_start_is_done_again(in_command, 
     assert map_forked(abs, [-1, -2]) == [1, 2]
 
 
+def test_an_error_reaches_the_caller_whichever_process_meets_it(in_command):
+    with pytest.raises(ZeroDivisionError):
+        map_forked(lambda number: slow_pid(0) / (number - 1), range(4))
+
+
 def test_an_interruption_ends_the_forks_at_once(in_command):
     parent, start = os.getpid(), time.monotonic()
     with pytest.raises(SystemExit):
