@@ -25,6 +25,7 @@ ADULT = [
 ]
 CORD = ["ewastools/Bakulski", "ewastools/Gervin", "ewastools/Lin", "ewastools/deGoede"]
 METHODS = ["auto", "rpc", "nnls", "houseman"]
+SPLITS = 4
 
 
 def errors(sources, failed, rng):
@@ -53,17 +54,24 @@ def across_laboratories():
             yield {"Sources": label, "Pairs": len(pairs), "Failed probes": f"{failed:.0%}", **pairs.mean()}
 
 
-def real_mixtures():
-    """Houseman's twelve, whose truth has all T cells together."""
+def read_mixtures():
+    """Houseman's twelve and their truth, which has all T cells together; his sorted samples and their sheet."""
     mixed, purified = (read(f"cohorts/houseman-mixtures/{name}_betas.csv.gz") for name in ("mixtures", "sorted"))
     truth, sheet = (read(f"cohorts/houseman-mixtures/{name}.csv") for name in ("mixtures_truth", "sorted_samples"))
     sheet = sheet[sheet["cell_type"].isin(TYPES)]
-    built = cytowas.build_panel(purified[sheet.index], sheet)
+    return mixed, truth, purified[sheet.index], sheet
+
+
+def real_mixtures():
+    mixed, truth, purified, sheet = read_mixtures()
+    # The seed sets the folds, and so the number of markers that tuning chooses.
+    builds = [cytowas.build_panel(purified, sheet, seed=seed) for seed in (0, 1)]
+    built = {f"Built, {len(build.panel.means)} markers": build for build in builds}
     # Each ingredient's own profile, by regressing the mixtures on their true fractions. It is no fair panel.
     used = truth.loc[:, truth.any()]
     ingredients = pd.DataFrame(np.linalg.lstsq(used, mixed.T)[0].T, mixed.index, used.columns).clip(0, 1)
-    means = purified[sheet.index].T.groupby(sheet["cell_type"]).mean().T
-    for label, panel in (("Sorted cells' means", means), ("Built", built), ("Their own ingredients", ingredients)):
+    means = purified.T.groupby(sheet["cell_type"]).mean().T
+    for label, panel in ({"Sorted cells' means": means} | built | {"Their own ingredients": ingredients}).items():
         row = {"Panel": label}
         for method in METHODS:
             intervals = cytowas.deconvolve(mixed, panel=panel, method=method).intervals
@@ -72,8 +80,9 @@ def real_mixtures():
             row[method] = 100 * np.sqrt(np.square(found["fraction"].unstack() - truth).mean()).mean()
             row.setdefault("auto covers", coverage(found, truth))
         yield row
-    reported = built.cross_validation.query("method == 'auto'")[["rmse", "rmse_other_lab"]].mean()
-    print("The build reported", (100 * reported).round(2).to_dict())
+    for label, build in built.items():
+        reported = build.cross_validation.query("method == 'auto'")[["rmse", "rmse_other_lab"]].mean()
+        print(label, "reported", (100 * reported).round(2).to_dict())
     print((100 * cytowas.deconvolve(ingredients, panel=means).fractions).round(), end="\n\n")
 
 
@@ -85,6 +94,13 @@ def with_share(truth, name, rng):
 
 def left_out(rng):
     """For each case and type: the diagnostics, with the ``true`` share of the type that the panel lacks."""
+    mixed, truth, purified, sheet = read_mixtures()
+    for name, true in truth.loc[:, truth.any()].items():
+        kept = sheet[~sheet["cell_type"].str.endswith(name)]
+        found = cytowas.deconvolve(mixed, panel=cytowas.build_panel(purified[kept.index], kept, folds=0)).diagnostics
+        yield "Real mixtures, built without it", name, found[true > 0], true
+        yield "Nothing: real mixtures of other types", name, found[true == 0], true
+
     tables = {name: cytowas.load_panel(name).means for name in ("blood6-450k", "blood6-epic")}
     cases = [("Embedded blood panels", table, table) for table in tables.values()]
     cord = [read(f"panels/{name}.csv.gz").rename(columns=SYNONYMS)[TYPES] for name in CORD]
@@ -97,12 +113,13 @@ def left_out(rng):
             yield case, name, cytowas.deconvolve(betas, panel=panel.drop(columns=name)).diagnostics, truth[name]
 
     everything = read("sorted/multitissue/samples.csv")
-    for data in ("blood", "multitissue"):
+    for data in ("blood", "multitissue") * SPLITS:
         betas, sheet = read_sorted(data)
         building, testing = split(sheet, 0.52, None, rng)
         types, others = sorted(set(sheet["cell_type"])), ["adipocytes", "glia", "hepatocytes", "ips_cells"]
         if data == "multitissue":
             testing = pd.concat([testing, everything[everything["cell_type"].isin(others)]])
+        whole = cytowas.build_panel(betas[building.index], building, folds=0)
         for name in types + others * (data == "multitissue"):
             kept = building[building["cell_type"] != name]
             truth = with_share(uniform_fractions(types, 20, rng), name, rng)
@@ -110,6 +127,8 @@ def left_out(rng):
             found = cytowas.deconvolve(mixtures(betas, testing, truth, 0.01, False, rng), panel=panel)
             case = f"Built without it, {data}" if name in types else "Four other tissues, multitissue panel"
             yield case, name, found.diagnostics, truth[name]
+        betas = mixtures(betas, testing, uniform_fractions(types, 60, rng), 0.01, False, rng)
+        yield f"Nothing: {data}", "none", cytowas.deconvolve(betas, panel=whole).diagnostics, 0.0
 
 
 def unknown_cells():

@@ -91,8 +91,9 @@ def one_split(betas, sheet, share, replicates, seed, noise):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--splits", type=int, default=4)
-    parser.add_argument("--first-seed", type=int, default=200)
+    # Coverage varies between splits with an SD of up to 10 points, so a few cannot place it between 85 and 95.
+    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=5000)
     parser.add_argument("--noise", type=float, default=0.01)
     options = parser.parse_args()
     rows = {}

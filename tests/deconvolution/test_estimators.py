@@ -88,16 +88,20 @@ def test_auto_beats_rpc_and_houseman_across_sources(failed, validation_data):
     assert auto < min(rpc, 0.8 * houseman)
 
 
-def test_real_mixtures_are_estimated_and_covered(validation_data):
+@pytest.mark.parametrize("built", [False, True])
+def test_real_mixtures_are_estimated_as_well_as_by_houseman_and_covered(built, validation_data):
     mixed, truth, purified, sheet = (
         pd.read_csv(validation_data / "cohorts/houseman-mixtures" / name, index_col=0)
         for name in ("mixtures_betas.csv.gz", "mixtures_truth.csv", "sorted_betas.csv.gz", "sorted_samples.csv")
     )
-    means = purified.T.groupby(sheet["cell_type"]).mean().T.drop(columns=["control", "PanT"])
-    intervals = cytowas.deconvolve(mixed, panel=means).intervals.replace({"CD4T": "T", "CD8T": "T"})
+    sheet = sheet[~sheet["cell_type"].isin(["control", "PanT"])]
+    means = purified.T.groupby(sheet["cell_type"]).mean().T
+    panel = cytowas.build_panel(purified[sheet.index], sheet, folds=0) if built else means
+    intervals = cytowas.deconvolve(mixed, panel=panel).intervals.replace({"CD4T": "T", "CD8T": "T"})
     found = intervals.groupby(["sample", "cell_type"])[["fraction", "lower", "upper"]].sum()
     found["true"] = truth.stack()
-    assert np.sqrt(np.square(found["fraction"] - found["true"]).groupby("cell_type").mean()).mean() < 0.036
+    # Houseman's method has 0.0352 with either panel.
+    assert np.sqrt(np.square(found["fraction"] - found["true"]).groupby("cell_type").mean()).mean() < 0.0352
     assert found["true"].between(found["lower"], found["upper"]).mean() >= 0.8
 
 

@@ -43,10 +43,10 @@ def test_the_divided_fractions_are_accurate_and_their_intervals_hold(tissue):
     betas, broad, truth = tissue
     result = cytowas.deconvolve(betas, panel=broad, within={"Immune": "blood6-450k"})
     # With the epithelium left in as noise, the errors are 0.02 to 0.06.
-    assert np.sqrt(np.square(result.fractions - truth).mean()).max() < 0.02
+    assert np.sqrt(np.square(result.fractions - truth).mean()).max() < 0.015
     intervals = result.intervals.assign(true=truth.to_numpy().ravel()).query("cell_type != 'Epithelial'")
     assert intervals["true"].between(intervals["lower"], intervals["upper"]).mean() >= 0.9
-    assert (intervals["upper"] - intervals["lower"]).mean() < 0.11
+    assert (intervals["upper"] - intervals["lower"]).mean() < 0.1
 
 
 def test_dividing_keeps_samples_apart_with_missing_values(tissue):

@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 
 import cytowas
 from cytowas.deconvolution.composition import estimate_composition
-from cytowas.deconvolution.generalised import fit_generalised
+from cytowas.deconvolution.generalised import Generalised
 from cytowas.deconvolution.intervals import from_misfit
 from cytowas.matrix.blocks import BlockMatrix
 from cytowas.numerics.constrained import solve_nonnegative
@@ -24,9 +24,11 @@ def test_generalised_fit_equals_nnls_after_whitening(gaps):
     rows[rng.random(rows.shape) < 0.2 * gaps] = np.nan
     own = rng.normal(0, 0.1, (10, 2, 40))
     precision = ~np.isnan(rows) / (variance + added) if gaps else 1 / variance[None]
-    fit = fit_generalised(np.nan_to_num(rows), design, precision, factors, own if gaps else None)
+    sds = rng.uniform(0, 2, (len(precision), 3))
+    fit = Generalised(design, precision, factors, own if gaps else None, sds).fit(np.nan_to_num(rows))
     for i, seen in enumerate(~np.isnan(rows)):
-        covariance = np.diag(variance + added[i]) + factors @ factors.T + gaps * own[i].T @ own[i]
+        scaled = factors * sds[i * gaps]
+        covariance = np.diag(variance + added[i]) + scaled @ scaled.T + gaps * own[i].T @ own[i]
         covariance = covariance[np.ix_(seen, seen)]
         whiten = np.linalg.inv(np.linalg.cholesky(covariance))
         weights = nnls(whiten @ design[seen], whiten @ rows[i, seen])[0]

@@ -41,7 +41,19 @@ def test_a_left_out_type_is_found_on_average():
             found = cytowas.deconvolve(betas, panel=means.drop(columns=name)).diagnostics["unexplained"]
             errors.append((found - true)[true >= 0.1])
     assert abs(pd.concat(errors).mean()) < 0.05
-    assert pd.concat(errors).abs().mean() < 0.1
+    assert pd.concat(errors).abs().mean() < 0.06
+
+
+def test_a_type_that_a_panel_was_built_without_is_found(validation_data):
+    betas, sheet = (
+        pd.read_csv(validation_data / "sorted/blood" / name, index_col=0) for name in ("betas.csv.gz", "samples.csv")
+    )
+    held = sheet.drop_duplicates("cell_type")["cell_type"]
+    kept = sheet.drop(index=held.index).query("cell_type != 'NK'")
+    share = np.array([0.0, 0.2, 0.3, 0.4])
+    mixed = betas[held.index] @ np.where((held == "NK").to_numpy()[:, None], share, (1 - share) / 5)
+    result = cytowas.deconvolve(mixed.rename(columns=str), panel=cytowas.build_panel(betas[kept.index], kept, folds=0))
+    np.testing.assert_allclose(result.diagnostics["unexplained"], share, atol=0.07)
 
 
 def test_another_blood_cell_suggests_the_cord_panel():

@@ -214,7 +214,7 @@ def test_a_format_1_folder_keeps_its_calibrated_intervals(method, released):
     betas = cytowas.load_panel(FORMAT_1).means @ [0.3, 0.7] + 0.01 * np.array([1, -2, 3, 0, -1, 2, -3, 1])
     result = cytowas.deconvolve(betas.to_frame("mixed"), panel=FORMAT_1, method=method)
     assert "cross-validated" in repr(result)
-    np.testing.assert_allclose(result.intervals["upper"] - result.intervals["lower"], released, rtol=0.05)
+    np.testing.assert_allclose(result.intervals["upper"] - result.intervals["lower"], released, rtol=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -234,10 +234,31 @@ def test_a_varied_type_gets_subtypes_and_they_are_saved(varied, tmp_path):
     saved = cytowas.load_panel(built.save(tmp_path / "panel", report=False))
     assert json.loads((tmp_path / "panel/panel.json").read_text())["format"] == 2
     pd.testing.assert_frame_equal(saved.subtypes, built.panel.subtypes)
-    assert saved.unexplained_limit == built.panel.unexplained_limit
+    assert (saved.unexplained_limit, saved.factor_types) == (built.panel.unexplained_limit, built.panel.factor_types)
     pure = varied[0].loc[:, varied[1]["cell_type"] == "NK"]
     assert cytowas.deconvolve(pure, panel=saved).fractions["NK"].min() > 0.95
     assert cytowas.deconvolve(pure, panel=replace(saved, subtypes=None)).fractions["NK"].min() < 0.9
+
+
+def test_a_types_factor_corrects_only_the_samples_that_have_the_type(cells):
+    # NK sorts vary along one direction: a visible pattern, together with what passes for CD4T in place of B cells.
+    visible, hidden = np.random.default_rng(0).normal(0, 0.05, len(cells.cpgs)), cells.means @ [-0.2, 0.2, 0, 0]
+    noise = pd.DataFrame({"variance": 1e-4, "factor1": visible + hidden}, cells.cpgs)
+    panel = replace(cytowas.load_panel(pd.DataFrame(cells.means, cells.cpgs)), noise=noise, factor_types=(3,))
+    truth = np.array([[0.2, 0.2, 0.2, 0.4], [0.4, 0.3, 0.3, 0.0]])
+    betas = cells.means @ truth.T + 0.5 * np.column_stack([visible + hidden, visible])
+    own, pooled = (
+        np.abs(cytowas.deconvolve(pd.DataFrame(betas, cells.cpgs, ["a", "b"]), panel=p).fractions - truth).max(axis=1)
+        for p in (panel, replace(panel, factor_types=None))
+    )
+    assert own["a"] < 0.001
+    assert own["b"] < pooled["b"] / 2
+
+
+def test_a_folder_whose_factors_have_no_such_types_is_refused(built, tmp_path):
+    write_folder(replace(built.panel, factor_types=(9,) * len(built.panel.factor_types)), tmp_path)
+    with pytest.raises(InputError, match="damaged"):
+        cytowas.load_panel(tmp_path)
 
 
 def test_a_build_says_what_to_expect_from_another_laboratory(built):

@@ -35,6 +35,7 @@ def write_folder(panel: Panel, folder: Path) -> None:
         "calibration": None if panel.calibration is None else panel.calibration.T.to_dict("list"),
         "subtypes": None if panel.subtypes is None else list(panel.subtypes.columns),
         "unexplained_limit": panel.unexplained_limit,
+        "factor_types": panel.factor_types,
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
@@ -82,6 +83,10 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Panel:
         if set(owners) != set(types):
             raise ValueError(f"the subtypes in {MANIFEST} are not those of its cell types")
         subtypes = _read_numbers(folder / "subtypes.csv").loc[means.index].set_axis(owners, axis=1)
+    if (positions := manifest.get("factor_types")) is not None:
+        if noise is None or len(positions) != noise.shape[1] - 1 or not set(positions) <= set(range(len(types))):
+            raise ValueError(f"the factors in {MANIFEST} are not those of noise.csv")
+        panel = replace(panel, factor_types=tuple(positions))
     return replace(panel, subtypes=subtypes, unexplained_limit=float(manifest["unexplained_limit"]))
 
 

@@ -131,7 +131,8 @@ def _part_alone(model: ErrorModel, betas: Floats, size: Floats) -> Floats:
     # The rest moves both ends of the beta scale, so the first fit leaves them almost free.
     weights, looseness = None, np.full(size.shape, 100.0)
     for _ in range(_ROUNDS):
-        weights, looseness = model.regress(alone, precision, looseness, weights).weights, np.ones(size.shape)
+        weights = model.regress(alone, model.equations(precision, looseness), weights).weights
+        looseness = np.ones(size.shape)
         left = values - size * (np.nan_to_num(shares(weights)) @ model.profiles.T)
         # The floor leaves a failed probe, which fits no level, as an outlier.
         posterior = frequencies[:, groups] * (

@@ -90,12 +90,15 @@ def format_1_units(betas: Floats, fractions: Floats, means: Floats, noise: Float
 
     residuals, observed = split_missing(betas - fractions @ means.T)
     design, residuals, n = whiten(means), whiten(residuals.T), observed.sum(axis=1)
-    residuals -= design @ np.linalg.lstsq(design, residuals)[0]
+    steps = np.linalg.lstsq(design, residuals)[0]
+    residuals -= design @ steps
     dispersion = np.square(residuals).sum(axis=0) / np.maximum(n - means.shape[1], 1) * len(means) / n
-    # The delta method, for weights as shares of their sum.
-    covariance = np.linalg.pinv(design.T @ design)
-    variance = np.diagonal(covariance) + fractions * (fractions * covariance.sum() - 2 * covariance.sum(axis=1))
-    variance = np.maximum(variance, 0.0) * dispersion[:, None]
+    # The delta method, for the least-squares weights as shares of their sum.
+    covariance, weights = np.linalg.pinv(design.T @ design), np.maximum(fractions + steps.T, 0.0)
+    total = np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+    shares = weights / total
+    variance = np.diagonal(covariance) + shares * (shares * covariance.sum() - 2 * covariance.sum(axis=1))
+    variance = np.maximum(variance, 0.0) * dispersion[:, None] / np.square(total)
     return Margins(np.sqrt(variance * (fractions + 0.1)), np.sqrt(variance * 0.1))
 
 

@@ -36,13 +36,15 @@ class Panel:
     noise: pd.DataFrame | None = None
     """How replicates vary about the means: by marker, its own ``variance`` and then loadings on shared factors."""
     calibration: pd.DataFrame | None = None
-    """Methods × cell types: the multiple of the means-only margin that held 90% of cross-validated errors."""
+    """Methods × cell types: the multiple of the means-only margin that cross-validation called for."""
     subtypes: pd.DataFrame | None = None
     """Marker CpGs × clusters of replicates, each column named for its cell type. ``noise`` is then about these."""
     unexplained_limit: float = UNEXPLAINED_LIMIT
     """The share of unknown cells above which any sample fits poorly. It is higher if held-out donors showed more."""
     calibration_format: int = FORMAT
     """The format of the folder that ``calibration`` came from. In format 1 it multiplies other units."""
+    factor_types: tuple[int, ...] | None = None
+    """For each factor of ``noise``, the position of the type whose replicates gave it. Without it, all types did."""
 
     @classmethod
     def from_means(cls, name: str, means: pd.DataFrame, citations: tuple[Citation, ...] = ()) -> Self:

@@ -22,7 +22,7 @@ from cytowas.simulation.mixtures import NOISE, mix
 
 _SIZES, _USUAL_SIZE = (200, 500, 1000, 2000), 1000
 _SHRINKAGES, _USUAL_SHRINKAGE = (0.05, 0.25, 0.75), 0.25
-_MOST_FACTORS = 32
+_MOST_FACTORS = 48
 # On development splits, more subtypes than six, or clusters of under two samples on average, gained nothing.
 _MOST_SUBTYPES, _SAMPLES_PER_SUBTYPE = 6, 2
 # Replicates that spread by under this share of the distance to the nearest type differ mainly in their purity.
@@ -37,14 +37,15 @@ _CLEAR_GAIN = 0.1
 
 
 class Replicates(NamedTuple):
-    """The means of some markers, and how the replicates vary about them."""
+    """How the replicates vary about their means at some markers."""
 
-    means: Floats
-    """(markers, types)"""
     variance: Floats
     """(markers,), each drawn towards the mean of all."""
     factors: Floats
-    """(markers, factors): the leading directions of the residuals."""
+    """(markers, factors): the leading directions of the residuals, each within one type. Covariances are averaged over
+    the types."""
+    types: Integers
+    """(factors,): that type."""
     rest: Floats
     """(markers,): the variance that the factors leave."""
 
@@ -54,19 +55,25 @@ class Replicates(NamedTuple):
         return np.column_stack([own, np.sqrt(1 - shrinkage) * self.factors])
 
 
-def replicates(betas: Floats, codes: Integers, means: Floats) -> Replicates:
-    """Summarise ``betas`` (markers, samples). A missing value counts as its type's mean."""
-    df = max(len(codes) - means.shape[1], 1)
-    residuals = np.nan_to_num(betas - means[:, codes]) / np.sqrt(df)
-    total = np.vecdot(residuals, residuals)
+def replicates(betas: Floats, codes: Integers, centres: Floats, clusters: Integers) -> Replicates:
+    """Summarise ``betas`` (markers, samples) about the ``centres`` of their ``clusters``, which lie within types.
+
+    A missing value counts as its centre.
+    """
+    sizes = np.bincount(clusters)[clusters]
+    own_df, df = np.maximum(np.bincount(codes, 1 - 1 / sizes), 1), max(len(codes) - centres.shape[1], 1)
+    residuals = np.nan_to_num(betas - centres[:, clusters])
+    total = np.vecdot(residuals, residuals) / df
 
     def moderated(variance: Floats) -> Floats:
         return (df * variance + _PRIOR_DF * variance.mean()) / (df + _PRIOR_DF)
 
-    scaled = residuals / np.sqrt(moderated(total) + 1e-12)[:, None]
-    factors = residuals @ np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1][:, : min(df, _MOST_FACTORS)]
-    rest = np.maximum(total - np.vecdot(factors, factors), 0.0)
-    return Replicates(means, moderated(total), factors, moderated(rest))
+    # Each type has its own principal components, and the largest of them all are kept.
+    scaled = residuals / np.sqrt(np.outer(moderated(total) + 1e-12, own_df[codes]))
+    scores = np.linalg.eigh(scaled.T @ scaled * (codes[:, None] == codes))[1][:, ::-1][:, : min(df, _MOST_FACTORS)]
+    factors, types = residuals @ scores, codes[np.abs(scores).argmax(axis=0)]
+    rest = np.maximum(total - np.vecdot(factors, factors) / df, 0.0)
+    return Replicates(moderated(total), factors / np.sqrt(len(own_df) * own_df[types]), types, moderated(rest))
 
 
 def subtypes(betas: Floats, codes: Integers, means: Floats) -> tuple[Floats, Integers, Integers]:
@@ -105,11 +112,12 @@ def covariance_panel(
 
     rows, means = _ranked(betas, codes, size)
     profiles, owners, clusters = subtypes(betas[rows], codes, means)
-    noise = replicates(betas[rows], clusters, profiles).noise(shrinkage)
+    found = replicates(betas[rows], codes, profiles, clusters)
+    noise, types = found.noise(shrinkage), tuple(found.types.tolist())
     panel = Panel.from_means("the panel", pd.DataFrame(means, pool.index[rows], purified.cell_types))
     columns = ["variance", *(f"factor{number}" for number in range(1, noise.shape[1]))]
     divided = pd.DataFrame(profiles, panel.means.index, panel.means.columns[owners])
-    panel = replace(panel, noise=pd.DataFrame(noise, panel.means.index, columns))
+    panel = replace(panel, noise=pd.DataFrame(noise, panel.means.index, columns), factor_types=types)
     return replace(panel, subtypes=divided if len(owners) > means.shape[1] else None), tuning
 
 
@@ -153,9 +161,10 @@ def _tuning_errors(
             markers[:, held], codes[held], means, _TUNING_MIXTURES, rng, None if donors is None else donors[held]
         )
         for size in sizes:
-            found = replicates(markers[:size, ~held], codes[~held], means[:size])
+            found = replicates(markers[:size, ~held], codes[~held], means[:size], codes[~held])
             for shrinkage in _SHRINKAGES:
-                fit = ErrorModel(found.means, found.noise(shrinkage)).fit(mixed[:, :size], rounds=0)
+                model = ErrorModel(means[:size], found.noise(shrinkage), factor_types=found.types)
+                fit = model.fit(mixed[:, :size], rough=True)
                 squares.append(np.mean(np.square(np.nan_to_num(fit.fractions) - truth), axis=0))
     if not squares:
         return None

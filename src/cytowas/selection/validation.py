@@ -10,7 +10,6 @@ import pandas as pd
 from cytowas import journal
 from cytowas.deconvolution.accuracy import paired, scores
 from cytowas.deconvolution.fitting import Fitter
-from cytowas.deconvolution.intervals import LEVEL
 from cytowas.deconvolution.panel import UNEXPLAINED_LIMIT, Panel
 from cytowas.errors import listing
 from cytowas.matrix.executor import map_in_order
@@ -28,6 +27,9 @@ _MIXTURES = 400
 ELSEWHERE = "other laboratory"
 """The name of the simulated mixtures that also have another laboratory's sorts and arrays."""
 _POOR_R2 = 0.5
+# The share of held-out errors that 90% intervals are to hold. It is more, because the donors are few and more alike
+# than a new study's: on development splits, holding 90% covered 80 to 92% of new donors' fractions.
+_HELD = 0.93
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +96,7 @@ def cross_validate(
     pairs, ratios, unexplained = zip(*map_in_order(run, range(len(masks)), "Cross-validating"), strict=True)
     errors = np.concatenate(ratios, axis=1)
     # One type's quantile rests on its few donors, so it is drawn half way to that of all types.
-    multiples = np.sqrt(np.nanquantile(errors, LEVEL, axis=1) * np.nanquantile(errors, LEVEL, axis=(1, 2))[:, None])
+    multiples = np.sqrt(np.nanquantile(errors, _HELD, axis=1) * np.nanquantile(errors, _HELD, axis=(1, 2))[:, None])
     validation = Validation(
         pd.Series(np.argmax(masks, axis=0) + 1, purified.labels.index, name="fold"),
         pd.concat(pairs),
@@ -114,13 +116,13 @@ def _score(
     ingredients = held.at(markers).to_numpy(), held.codes, panel.means.to_numpy()
     here = mix(*ingredients, n, rng, held.donor_codes)
     elsewhere = mix(*ingredients, n // 2, rng, held.donor_codes, elsewhere=True)
-    # A study is seldom on the panel's own chips, so both kinds of mixture calibrate the intervals.
     betas, truth = map(np.vstack, zip(here, elsewhere, strict=True))
     pairs, ratios = [], []
     for method in _METHODS:
         fitter = Fitter(panel, np.arange(len(markers)), method)
         fractions = fitter.fractions(betas)
-        ratios.append(np.abs(fractions - truth) / np.maximum(fitter.margins(betas, fractions).half_widths, 1e-12))
+        margins = fitter.margins(here.betas, fractions[:n]).half_widths
+        ratios.append(np.abs(fractions[:n] - here.fractions) / np.maximum(margins, 1e-12))
         for name, rows in (("simulated", slice(n)), (ELSEWHERE, slice(n, None))):
             found = paired(pd.DataFrame(fractions[rows], columns=types), pd.DataFrame(truth[rows], columns=types))
             pairs.append(found.assign(mixtures=name, method=method))
