@@ -50,6 +50,10 @@ UNSEEN_NULLS = {
     "Glia": ("sorted/brain", "cell_type == 'NeuN_neg'"),
     "Fibroblasts": ("sorted/multitissue", "cell_type == 'fibroblasts'"),
 }
+UNEVEN_COHORTS = {
+    "Head and neck": NULLS["Head and neck"],
+    **{name: UNSEEN_NULLS[name] for name in ("Glia", "Fibroblasts")},
+}
 KINDS = ("balanced", "log-normal", "five")
 
 
@@ -141,6 +145,39 @@ def spiked(cohorts, runs):
         }
 
 
+def uneven_responses(cohorts, runs):
+    """Effects of 3 to 6 standard errors in a random half of a real cohort, whose size varies between those cases."""
+    for name, affected, variation in product(cohorts, (0.03, 0.3), (0.7, 1.2)):
+        betas, scores = cohort(*cohorts[name])[0].dropna(), []
+        n_cpgs, n = betas.shape
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            case, changed = rng.permutation(n) % 2, rng.permutation(n_cpgs) < affected * n_cpgs
+            effects = changed * rng.uniform(3, 6, n_cpgs) * rng.choice([-2, 2], n_cpgs) * betas.std(axis=1) / n**0.5
+            values = (betas + np.outer(effects, case * rng.gamma(variation**-2, variation**2, n))).clip(0, 1)
+            sheet = pd.DataFrame({"x": case}, betas.columns)
+            ours, limma = (cytowas.ewas(values, sheet, "~ x", **each).results for each in ({}, LIMMA))
+            kept = np.median((ours["effect"] / limma["effect"])[changed])
+            scores.append([*score(ours, changed), score(limma, changed)[1], kept, kept < 0.8])
+        columns = "FDP", "Power", "limma's power", "Effect ratio", "Share under 0.8"
+        means = dict(zip(columns, np.mean(scores, axis=0), strict=True))
+        yield {"Cohort": name, "Affected": f"{affected:.0%}", "CV": variation, **means}
+
+
+def plates_of_cases(cohorts, runs):
+    """No effects, but half of the cases are on an unrecorded plate, which moves CpGs in proportion to their SD."""
+    for name, size in product(cohorts, (0.3, 1.0)):
+        betas, found = cohort(*cohorts[name])[0].dropna(), []
+        for seed in range(runs):
+            rng = np.random.default_rng(seed)
+            place = rng.permutation(betas.shape[1])
+            values = betas + np.outer(rng.normal(0, size, len(betas)) * betas.std(axis=1), place % 4 == 1)
+            study = values.clip(0, 1), pd.DataFrame({"x": place % 2}, betas.columns), "~ x"
+            found.append([len(cytowas.ewas(*study, **each).hits) > 0 for each in ({}, LIMMA)])
+        ours, limma = np.mean(found, axis=0)
+        yield {"Cohort": name, "Plate's SD": size, "Studies with a hit": ours, "limma's": limma}
+
+
 def blood_with_effects(seed, n, affected, t, variation=0.0, **confounding):
     """Simulated blood with effects of about ``t`` standard errors, whose size varies between cases by this CV."""
     study, rng = (
@@ -160,7 +197,7 @@ def blood_with_effects(seed, n, affected, t, variation=0.0, **confounding):
 
 def dense_or_varying(runs):
     """Against limma given the true confounders, with cell composition and a hidden batch."""
-    for affected, (size, t), variation in product((0.03, 0.3), {"4": 4, "12": 12}.items(), (0, 0.3, 0.7)):
+    for affected, (size, t), variation in product((0.03, 0.3), {"4": 4, "12": 12}.items(), (0, 0.7, 1.2)):
         scores = []
         for seed in range(runs):
             ours, oracle, effects = blood_with_effects(
@@ -204,6 +241,7 @@ if __name__ == "__main__":
         "subsets": lambda runs: [subsets(runs or 20)],
         "nulls": lambda runs: [real_nulls(NULLS, runs or 200)],
         "spiked": lambda runs: [spiked({name: NULLS[name] for name in ("Arthritis", "Head and neck")}, runs or 40)],
+        "uneven": lambda runs: [each(UNEVEN_COHORTS, runs or 20) for each in (uneven_responses, plates_of_cases)],
         "dense": lambda runs: [dense_or_varying(runs or 20)],
         "intervals": lambda runs: [intervals(runs or 20)],
         "unseen": lambda runs: [

@@ -151,3 +151,30 @@ def test_reffree_cellmix_finds_several_types_in_real_blood_and_one_in_noise(vali
         cytowas.ewas(each, sheet, "~ x", **options) for each, sheet in zip((betas, noise), sheets, strict=True)
     )
     assert real.estimates["proportions"].shape[1] > null.estimates["proportions"].shape[1] == 1
+
+
+def uneven_study(loadings, rng):
+    """A factor that varies only among the cases and explains 40% of being one, beside a batch that is unrelated."""
+    case = np.arange(80) % 2
+    dose = case * rng.gamma(1.3, 1 / 1.3, 80)
+    batch = np.outer(rng.normal(0, 0.01, 1500), rng.normal(size=80))
+    betas = frame(0.5 + np.outer(loadings, dose) + batch + rng.normal(0, 0.02, (1500, 80)))
+    return betas, pd.DataFrame({"x": case, "reversed": 1 - case, "level": np.tile(list("abac"), 20)}, betas.columns)
+
+
+@pytest.mark.parametrize("model", ["~ x", "~ reversed", "~ level"])
+def test_effects_whose_size_varies_widely_between_cases_are_kept(model):
+    rng, affected = np.random.default_rng(0), np.arange(1500) < 450
+    betas, sheet = uneven_study(affected * rng.uniform(0.02, 0.05, 1500) * rng.choice([-1, 1], 1500), rng)
+    ours, limma = (cytowas.ewas(betas, sheet, model, **options) for options in ({}, LIMMA))
+    assert ours.factors["role"].tolist() == ["adjusted", "exposure's own"]
+    assert (ours.results["effect"] / limma.results["effect"])[affected].median() == pytest.approx(1, abs=0.1)
+    assert hits(ours)[affected].mean() > 0.9
+    assert hits(ours)[~affected].sum() < 0.08 * hits(ours).sum()
+
+
+def test_a_hidden_batch_that_varies_only_among_cases_is_still_adjusted_for():
+    rng = np.random.default_rng(0)
+    study = uneven_study(rng.normal(0, 0.02, 1500), rng)
+    assert hits(cytowas.ewas(*study, "~ x", **LIMMA)).sum() > 300
+    assert hits(cytowas.ewas(*study, "~ x")).sum() <= 1

@@ -1,5 +1,6 @@
 """Adjusts for confounded batches and for latent factors, without a reference."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -16,8 +17,10 @@ from cytowas.association.corrections.auto.decision import (
     without_own_axis,
     worth_adjusting,
 )
-from cytowas.association.corrections.auto.evidence import CELLS, gather_evidence, kinds_of_cpg
+from cytowas.association.corrections.auto.evidence import CELLS, Evidence, gather_evidence, kinds_of_cpg
+from cytowas.association.corrections.auto.factor_fit import FactorFit
 from cytowas.association.corrections.auto.factors import Factors, find_factors
+from cytowas.association.corrections.auto.response import response_axis
 from cytowas.association.study import Adjustment, Strict, Study
 from cytowas.association.study_checks import recorded
 from cytowas.design.model_matrix import Covariates, Design
@@ -67,19 +70,30 @@ def choose_factors(study: Study, factors: Factors, fractions: pd.DataFrame | Non
     variables |= recorded.batches(sheet) | recorded.sexes(sheet)
     examine = partial(gather_evidence, variables=variables, kinds=kinds_of_cpg(factors, study))
 
-    evidence = examine(factors)
-    if study.factors is not None:
-        decision = Decision([ADJUSTED] * len(factors), fit)
-    elif has_own_axis(fit, evidence.confounding):
-        factors = factors.turned(fit.unaffected_axes())
-        evidence, fit = examine(factors), factors.fit or fit
-        decision = without_own_axis(fit, evidence.confounding)
+    if study.factors is None:
+        factors, evidence, decision = _decide(factors, fit, examine)
+        fit = factors.fit or fit
     else:
-        decision = worth_adjusting(fit, evidence.confounding)
+        evidence, decision = examine(factors), Decision([ADJUSTED] * len(factors), fit)
     odds = np.square(fit.slopes).sum(axis=0)
     columns = {"role": decision.roles, "strength": fit.strength, "r2:exposure": odds / (1 + odds)}
     table = evidence.sources.to_frame("source").assign(**columns).join(evidence.shares.add_prefix("r2:"))
     return factors.as_covariates(table["role"].eq(ADJUSTED).to_numpy(), decision.fit), table.rename_axis("factor")
+
+
+def _decide(
+    factors: Factors, fit: FactorFit, examine: Callable[[Factors], Evidence]
+) -> tuple[Factors, Evidence, Decision]:
+    """The factors on the axes that set apart the exposure's own, if it has any; their sources; and their roles."""
+    if (response := response_axis(factors, fit)) is not None:
+        turned = factors.turned(fit.unaffected_axes(response))
+        evidence, full = examine(turned), turned.fit or fit
+        if not evidence.confounding(full.slopes)[-1]:
+            return turned, evidence, without_own_axis(full, evidence.confounding, last_is_own=True)
+    if not has_own_axis(fit, (evidence := examine(factors)).confounding):
+        return factors, evidence, worth_adjusting(fit, evidence.confounding)
+    turned = factors.turned(fit.unaffected_axes())
+    return turned, (evidence := examine(turned)), without_own_axis(turned.fit or fit, evidence.confounding)
 
 
 def _summary(table: pd.DataFrame, design: Design, requested: bool) -> str:

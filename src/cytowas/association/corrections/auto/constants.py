@@ -18,6 +18,15 @@ MISFIT = 1.25
 empirical: exposures built from the leading components of real blood and brain reached 1.2, while age and sex in them
 gave 1.33 and more."""
 
+UNEVEN = 3.0
+"""A factor is a response to the exposure if its spread on one side is this many times that on the other. A confounder
+gives 1 in theory. This value is empirical: exposures built from the leading components of three real blood cohorts
+reached 3, and responses spiked into a third of real cohorts' CpGs averaged 7 and more."""
+
+CONCENTRATED = 3.0
+"""A response is over this many times as strong where it acts as at the typical CpG. Normal loadings give 1. This value
+is empirical: real slides gave up to 1.5, simulated plates up to 2.4, and neurons against glia over 13."""
+
 STRONG = 1.0
 """Adjusting for a factor whose slope on the exposure is a removes the variance a²τ² from an effect and adds a², where
 τ² is the variance of its loadings in units of their noise. It therefore pays from τ² = 1, whatever a is."""

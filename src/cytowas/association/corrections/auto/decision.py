@@ -37,14 +37,15 @@ def has_own_axis(fit: FactorFit, confounding: Confounding) -> bool:
     return bool(closely or _misfits(fit, strong & ~unwanted))
 
 
-def without_own_axis(full: FactorFit, confounding: Confounding) -> Decision:
+def without_own_axis(full: FactorFit, confounding: Confounding, last_is_own: bool = False) -> Decision:
     """Leave out the factors that make up the exposure's own axis, and then those that do not pay.
 
     Its effects are known to line up with factors here, so the rest may explain only a third of it. Their slopes are
     estimated afresh after each step, as the effects then count as outliers and no longer as loadings.
     """
     strong = full.strong
-    kept, own, fit = np.ones(len(strong), bool), np.zeros(len(strong), bool), full
+    own = np.append(np.zeros(len(strong) - 1, bool), last_is_own)
+    kept, fit = ~own, full.with_only(~own)
     while kept.any():
         slopes = np.zeros((len(fit.slopes), len(kept)))
         slopes[:, kept] = fit.slopes

@@ -38,13 +38,18 @@ class FactorFit:
         """The same fit, on other orthonormal ``axes`` (factors, factors) of the same space."""
         return replace(self, loadings=self.loadings @ axes)
 
-    def unaffected_axes(self) -> Floats:
-        """The principal axes of the CpGs that do not follow the exposure, on which its own axis comes last."""
+    def unaffected_axes(self, last: Floats | None = None) -> Floats:
+        """The principal axes of the CpGs that do not follow the exposure, on which its own axis comes last.
+
+        If that unit axis is known, give it as ``last``.
+        """
         plain = self.with_only(np.zeros(self.loadings.shape[1], bool))
         noise, df = plain._noise
         p = special.fdtrc(self.effects.shape[1], df, np.square(self.effects).mean(axis=1) / noise**2)
         loadings = self.scaled_loadings[benjamini_hochberg(p) > LEVEL]
-        return np.linalg.eigh(loadings.T @ loadings)[1][:, ::-1]
+        last = np.zeros(loadings.shape[1]) if last is None else last
+        loadings = loadings - np.outer(loadings @ last, last)
+        return np.linalg.eigh(loadings.T @ loadings - np.outer(last, last))[1][:, ::-1]
 
     @cached_property
     def scaled_loadings(self) -> Floats:
