@@ -48,6 +48,7 @@ LANES += [(p, s, m - m1, n - n1) for (p, s, m, n), (_, _, m1, n1) in zip(APART, 
 ON_THE_C = [(p - (s == "-"), s, m, n) for p, s, m, n in APART]
 READ = {
     "Bismark": {"A.bismark.cov.gz": text(COV)},
+    "a line of header for each contig": {"A.bismark.cov": "##contig=<ID=chrUn>\n" * 300 + text(COV)},
     "from 0": {"A.bedGraph.gz.bismark.zero.cov": text(ZERO)},
     "from 0, renamed": {"A.cov": text(ZERO)},
     "merged": {"A.CpG_report.merged_CpG_evidence.cov": text("chr1 {p} {p1} {pct} {m} {u}", MERGED)},

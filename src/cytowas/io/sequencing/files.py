@@ -1,6 +1,7 @@
 """Finds the files of read counts, and which sample each belongs to."""
 
 import re
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -94,9 +95,12 @@ def _holds_counts(path: Path) -> bool:
 def _head(path: Path) -> tuple[list[str], list[list[str]], str]:
     """The last header line and the first rows as cells, and their delimiter."""
     with open_lines(path, streamed=True) as lines:
-        first = [line for line in first_lines(lines, _HEAD_ROWS) if line.strip()]
-    rows = [line for line in first if not NOT_DATA.match(line.encode())]
-    header = next((line for line in reversed(first) if line not in rows), "")
+        header, rows = "", []
+        for is_data, run in groupby(filter(str.strip, lines), lambda line: not NOT_DATA.match(line.encode())):
+            if is_data:
+                rows = first_lines(run, _HEAD_ROWS)
+                break
+            *_, header = run
     # Tabs and spaces count alike, since modkit writes both in one row.
     delimiter = (find_delimiter(rows) if rows else " ").replace(" ", "\t")
 
