@@ -64,14 +64,12 @@ def read_mixtures():
 
 def real_mixtures():
     mixed, truth, purified, sheet = read_mixtures()
-    # The seed sets the folds, and so the number of markers that tuning chooses.
-    builds = [cytowas.build_panel(purified, sheet, seed=seed) for seed in (0, 1)]
-    built = {f"Built, {len(build.panel.means)} markers": build for build in builds}
+    built = cytowas.build_panel(purified, sheet)
     # Each ingredient's own profile, by regressing the mixtures on their true fractions. It is no fair panel.
     used = truth.loc[:, truth.any()]
     ingredients = pd.DataFrame(np.linalg.lstsq(used, mixed.T)[0].T, mixed.index, used.columns).clip(0, 1)
     means = purified.T.groupby(sheet["cell_type"]).mean().T
-    for label, panel in ({"Sorted cells' means": means} | built | {"Their own ingredients": ingredients}).items():
+    for label, panel in (("Sorted cells' means", means), ("Built", built), ("Their own ingredients", ingredients)):
         row = {"Panel": label}
         for method in METHODS:
             intervals = cytowas.deconvolve(mixed, panel=panel, method=method).intervals
@@ -80,9 +78,8 @@ def real_mixtures():
             row[method] = 100 * np.sqrt(np.square(found["fraction"].unstack() - truth).mean()).mean()
             row.setdefault("auto covers", coverage(found, truth))
         yield row
-    for label, build in built.items():
-        reported = build.cross_validation.query("method == 'auto'")[["rmse", "rmse_other_lab"]].mean()
-        print(label, "reported", (100 * reported).round(2).to_dict())
+    reported = built.cross_validation.query("method == 'auto'")[["rmse", "rmse_other_lab"]].mean()
+    print("The build reported", (100 * reported).round(2).to_dict())
     print((100 * cytowas.deconvolve(ingredients, panel=means).fractions).round(), end="\n\n")
 
 
