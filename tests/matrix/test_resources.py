@@ -71,7 +71,7 @@ def test_a_blas_that_loads_during_a_run_is_held_and_then_released():
 
 
 def test_parsed_values_move_to_disk_before_work_is_refused():
-    values = np.random.default_rng(0).random((8000, 1000))
+    values = np.random.default_rng(0).random((16_000, 1000))
     spool = Spool(1000, 2 * values.nbytes)
     spool.append(values.copy())
     with resources.using(1, machine.resident_memory() + 2**27):
