@@ -27,7 +27,7 @@ from cytowas.matrix.resources import using
 N_CPGS, N_MARKERS, NEIGHBOURS = 3000, 600, 10
 ORACLE = "true confounders"
 SLOW = ("reffree-ewas", "reffree-cellmix", "ewasher")
-STRICT, RECORDED = "auto, strict", "auto, batch recorded"
+STRICT, RECORDED = "auto: fdr_strict", "auto: batch recorded"
 QUICK = (ORACLE, "auto", STRICT, RECORDED, "none", "reference", "latent")
 # Given the same panel, the first two repeat `reference`; the last is `auto` without a panel.
 LIKE_OTHERS = ("houseman", "minfi", "latent")

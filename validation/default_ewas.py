@@ -1,7 +1,7 @@
 """The default EWAS, judged in both directions: it must keep what is there, and find nothing where nothing is.
 
 The parts are real effects, real nulls, effects spiked into real data, and simulations that break the method's
-assumptions. The `unseen` part has studies that played no part in its design.
+assumptions. The `unseen` part has studies that played no part in its design, except as backgrounds in `uneven`.
 """
 
 import argparse
