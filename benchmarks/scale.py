@@ -3,6 +3,7 @@
 Their CpGs repeat 4,000 patterns, so a study of thousands of samples has the most factors that the default allows.
 """
 
+import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -31,17 +32,19 @@ def floor(store, threads):
     n_cpgs, n_samples = matrix.shape
     thin, rows = np.ones((n_samples, COLUMNS + 4)), matrix.read(slice(0, 2000)).astype(np.float32)
     with using(threads):
-        reading = best_time(lambda: matrix.stack(lambda block: block @ thin), 1)[0]
+        reading = best_time(lambda: matrix.stack(lambda block: block @ thin))[0]
     other, count = (
         (rows, ROUNDS) if n_samples <= LARGEST_GRAM else (rows[:, :MOST_FACTORS].copy(), ROUNDS * KRYLOV_PRODUCTS)
     )
     with threadpool_limits(threads):
-        return reading, count * best_time(lambda: rows.T @ other, 2)[0] * min(n_cpgs, MOST_CPGS) / len(rows)
+        return reading, count * best_time(lambda: rows.T @ other)[0] * min(n_cpgs, MOST_CPGS) / len(rows)
 
 
 def run_case(folder, n_cpgs, n_samples, threads):
     sheet = write_study(store := folder / "betas.zarr", n_cpgs, n_samples)
     pd.read_csv(sheet).assign(family=np.arange(n_samples) // FAMILY_SIZE).to_csv(sheet, index=False)
+    # Writing the store out to disk would disturb the first timings.
+    os.sync()
     reading, factors = floor(store, threads)
     for number, options in enumerate(CASES[n_cpgs, n_samples]):
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]

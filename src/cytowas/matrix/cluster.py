@@ -1,8 +1,11 @@
 """Runs block functions on Dask workers, which read their own inputs from a shared file system."""
 
+import ctypes
+import os
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 from cytowas import __version__, journal
@@ -14,6 +17,8 @@ R = TypeVar("R")
 
 _CONNECT_SECONDS, _FIRST_WORKER_SECONDS = 5, 600
 _FAN_IN = 8
+# mallopt's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, and the values up to which glibc raises them if left alone.
+_ALLOCATOR_SETTINGS = {-1: 2**26, -3: 2**25}
 
 
 @contextmanager
@@ -74,6 +79,14 @@ def sum_as_tree(client: Any, function: Callable[[T], R], pieces: Iterable[T], ad
     return level[0].result()
 
 
+@cache
+def reuse_freed_memory() -> None:
+    """Dask has its workers return every freed array to the system at once, which halves the speed of work on blocks."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        for setting, value in _ALLOCATOR_SETTINGS.items():
+            ctypes.CDLL(None).mallopt(setting, value)
+
+
 class _Sealed:
     """Keeps Dask from looking for tasks inside an argument."""
 
@@ -82,4 +95,5 @@ class _Sealed:
 
 
 def _call(function: Callable[[Any], R], sealed: _Sealed) -> R:
+    reuse_freed_memory()
     return function(sealed.piece)

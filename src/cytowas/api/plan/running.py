@@ -28,6 +28,7 @@ from cytowas.association.plans.layout import ShareLayout
 from cytowas.association.plans.reading import naming_keys
 from cytowas.design.model_matrix import Design
 from cytowas.errors import InputError
+from cytowas.matrix.cluster import reuse_freed_memory
 from cytowas.matrix.executor import map_in_order
 from cytowas.matrix.resources import current, spare_memory
 from cytowas.matrix.reuse import Commons, of_samples, reusing
@@ -77,6 +78,7 @@ def run_jobs(designs: Mapping[Job, Design], work: Work) -> Iterator[Outcome]:
 
 
 def _run_analyses(parcel: bytes) -> list[Outcome]:
+    reuse_freed_memory()
     return list(_run_groups(*cloudpickle.loads(parcel)))
 
 
