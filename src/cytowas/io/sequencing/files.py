@@ -1,7 +1,7 @@
 """Finds the files of read counts, and which sample each belongs to."""
 
 import re
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ _ENDINGS = re.compile(
 )
 _NOT_CPGS = re.compile(r"[._](CHG|CHH|GpC|GpC_report|discordant_CpG_evidence)\.|^(CHG|CHH|Non_CpG)_")
 _CHROMOSOME = re.compile(r"[._](chr)+(\d+|X|Y|MT?)(?![a-z\d])", re.I)
-_HEAD_ROWS = 200
+# A header may have a line for each contig of the genome, of which some assemblies have thousands.
+_HEAD_LINES, _HEAD_ROWS = 10_000, 200
 NOT_DATA = re.compile(
     rb'(?im)^(?:\xef\xbb\xbf)?(?:#|track\b|browser\b|"?(?:chr|chrom\w*|chrBase|seqnames|)"?[\t ,]).*\n?'
 )
@@ -95,8 +96,8 @@ def _holds_counts(path: Path) -> bool:
 def _head(path: Path) -> tuple[list[str], list[list[str]], str]:
     """The last header line and the first rows as cells, and their delimiter."""
     with open_lines(path, streamed=True) as lines:
-        header, rows = "", []
-        for is_data, run in groupby(filter(str.strip, lines), lambda line: not NOT_DATA.match(line.encode())):
+        header, rows, head = "", [], filter(str.strip, islice(lines, _HEAD_LINES))
+        for is_data, run in groupby(head, lambda line: not NOT_DATA.match(line.encode())):
             if is_data:
                 rows = first_lines(run, _HEAD_ROWS)
                 break
