@@ -54,6 +54,7 @@ UNEVEN_COHORTS = {
     "Head and neck": NULLS["Head and neck"],
     **{name: UNSEEN_NULLS[name] for name in ("Glia", "Fibroblasts")},
 }
+UNSEEN_UNEVEN_COHORTS = {"Cortex": UNSEEN_NULLS["Cortex"], "Chromosome X": ("regions/sex-chrX", None)}
 KINDS = ("balanced", "log-normal", "five")
 
 
@@ -241,7 +242,11 @@ if __name__ == "__main__":
         "subsets": lambda runs: [subsets(runs or 20)],
         "nulls": lambda runs: [real_nulls(NULLS, runs or 200)],
         "spiked": lambda runs: [spiked({name: NULLS[name] for name in ("Arthritis", "Head and neck")}, runs or 40)],
-        "uneven": lambda runs: [each(UNEVEN_COHORTS, runs or 20) for each in (uneven_responses, plates_of_cases)],
+        "uneven": lambda runs: [
+            each(cohorts, runs or 20)
+            for cohorts in (UNEVEN_COHORTS, UNSEEN_UNEVEN_COHORTS)
+            for each in (uneven_responses, plates_of_cases)
+        ],
         "dense": lambda runs: [dense_or_varying(runs or 20)],
         "intervals": lambda runs: [intervals(runs or 20)],
         "unseen": lambda runs: [

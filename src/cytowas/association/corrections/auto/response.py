@@ -23,7 +23,7 @@ def response_axis(factors: Factors, fit: FactorFit) -> Floats | None:
         return None
     # The other factors count as noise, since the axis is mixed with them by chance.
     alone = fit.turned(np.linalg.svd(axis[:, None]).U).with_only(np.arange(len(axis)) == 0)
-    # Half of the unmoved CpGs have a loading inside the noise's quartiles (Storey 2002).
+    # Half of the unmoved CpGs have a loading inside the noise's quartiles.
     unmoved = 2 * np.mean(np.abs(alone.scaled_loadings) < special.ndtri(0.75))
     return axis if unmoved > MOST and alone.peak_strength[0] > CONCENTRATED * alone.strength[0] else None
 
